@@ -1,0 +1,26 @@
+//! Types and pure rules. This module imports no other.
+
+pub mod episode;
+mod incident;
+mod labels;
+pub mod lenient;
+mod locale;
+mod redact;
+mod report;
+mod severity;
+mod suspects;
+mod telemetry;
+pub mod text;
+mod time;
+mod trail;
+
+pub use incident::*;
+pub use labels::*;
+pub use locale::*;
+pub use redact::*;
+pub use report::*;
+pub use severity::*;
+pub use suspects::*;
+pub use telemetry::*;
+pub use time::*;
+pub use trail::*;

@@ -1,0 +1,73 @@
+//! `/healthz`, `/readyz` and `/metrics`. They need no token, and show no incident's content.
+
+use std::time::Duration;
+
+use axum::{Json, extract::State, http::StatusCode, response::IntoResponse};
+use serde::Serialize;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use utoipa::ToSchema;
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use crate::{app::App, store};
+
+const PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Clone)]
+pub struct Health {
+    pub app: App,
+    /// A manager takes alerts without the queue, so it must stay in service while Redis is down.
+    pub needs_queue: bool,
+    pub shutdown: CancellationToken,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Readiness {
+    database: bool,
+    queue: bool,
+    shutting_down: bool,
+}
+
+pub fn routes(health: Health) -> OpenApiRouter {
+    OpenApiRouter::new().routes(routes!(healthz)).routes(routes!(readyz)).routes(routes!(metrics)).with_state(health)
+}
+
+/// The process is alive.
+#[utoipa::path(get, path = "/healthz", tag = "health", security(()), responses((status = 200, body = String)))]
+async fn healthz() -> &'static str {
+    "ok\n"
+}
+
+/// The process can do its work.
+#[utoipa::path(get, path = "/readyz", tag = "health", security(()), responses((status = 200, body = Readiness), (status = 503, body = Readiness)))]
+async fn readyz(State(Health { app, needs_queue, shutdown }): State<Health>) -> (StatusCode, Json<Readiness>) {
+    let (database, queue) = tokio::join!(timeout(PATIENCE, app.store.ping()), app.queue.check());
+    let state = Readiness {
+        database: matches!(database, Ok(Ok(()))),
+        queue: queue.is_ok(),
+        shutting_down: shutdown.is_cancelled(),
+    };
+    let is_ready = state.database && (state.queue || !needs_queue) && !state.shutting_down;
+    (if is_ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, Json(state))
+}
+
+/// Prometheus metrics.
+#[utoipa::path(get, path = "/metrics", tag = "health", security(()),
+    responses((status = 200, body = String, content_type = "application/openmetrics-text")))]
+async fn metrics(State(Health { app, .. }): State<Health>) -> impl IntoResponse {
+    let refresh = async {
+        let (fleet, (depth, age), tokens) =
+            tokio::try_join!(app.store.fleet(), app.store.backlog(), app.store.tokens_today())?;
+        let metrics = &app.metrics;
+        metrics.fleet_pods.set(fleet.pods);
+        metrics.fleet_slots.set(fleet.slots);
+        metrics.fleet_slots_busy.set(fleet.running);
+        metrics.queue_depth.set(depth);
+        metrics.queue_age.set(age.as_secs() as i64);
+        metrics.tokens_today.set(tokens);
+        store::Result::Ok(())
+    };
+    let is_up = matches!(timeout(PATIENCE, refresh).await, Ok(Ok(())));
+    app.metrics.database_up.set(is_up.into());
+    ([("content-type", "application/openmetrics-text; version=1.0.0; charset=utf-8")], app.metrics.render())
+}

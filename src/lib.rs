@@ -1,0 +1,25 @@
+//! inquest investigates alerts and names their patient zero. This library exists for the binary,
+//! its tests and its benchmarks; docs/architecture.md maps the modules.
+
+rust_i18n::i18n!("src/locales", fallback = "en");
+
+mod agent;
+pub mod app;
+pub mod cli;
+pub mod config;
+pub mod correlate;
+pub mod domain;
+mod health;
+pub mod investigator;
+mod llm;
+mod manager;
+#[cfg(test)]
+mod mangle;
+mod metrics;
+mod net;
+mod notify;
+pub mod queue;
+mod report;
+mod sources;
+pub mod store;
+mod tools;

@@ -1,0 +1,84 @@
+//! Puts together the report that users see.
+
+use sqlx::{Row, any::AnyRow};
+
+use super::{Columns, Result, Store};
+use crate::domain::{Incident, IncidentId, Job, Reason, Report, ReportStatus};
+
+const SELECT: &str = "
+    SELECT r.*, (SELECT COUNT(step) FROM chat_messages m WHERE m.incident_id = r.incident_id AND m.generation = r.generation) AS calls
+    FROM investigation_reports r WHERE r.incident_id = $1";
+
+fn report(row: &AnyRow) -> Result<Report> {
+    let Job { incident_id, generation } = row.job()?;
+    let report = Report {
+        incident_id,
+        generation,
+        // A superseded row shows what its incident is doing: waiting for the next generation.
+        status: ReportStatus::named(&row.try_get::<String, _>("status")?).unwrap_or(ReportStatus::Pending),
+        findings: row.json("findings")?.unwrap_or_default(),
+        correlation: row.json("correlation")?.unwrap_or_default(),
+        tool_call_count: row.try_get("calls")?,
+        locale: row.try_get::<String, _>("locale")?.parse().ok(),
+        worker_id: row.try_get("worker_id")?,
+        created_at: row.time("created_at")?,
+        ready_at: row.time("ready_at")?,
+        ..Report::default()
+    };
+    Ok(report.because(row.json("reason")?))
+}
+
+impl Report {
+    /// Where this report's trail is stored.
+    pub fn job(&self) -> Job {
+        Job { incident_id: self.reused_from.unwrap_or(self.incident_id), generation: self.generation }
+    }
+}
+
+impl Store {
+    /// One generation as it is stored, with nothing added.
+    pub async fn stored_report(&self, job: Job) -> Result<Option<Report>> {
+        let row = self.job_sql(&format!("{SELECT} AND r.generation = $2"), job).fetch_optional(&self.reader).await?;
+        row.as_ref().map(report).transpose()
+    }
+
+    /// Newest first.
+    pub async fn ready_reports(&self, id: IncidentId, limit: i64) -> Result<Vec<Report>> {
+        let ready = self.sql(&format!("{SELECT} AND r.status = 'ready' ORDER BY r.generation DESC LIMIT $2"));
+        ready.bind(id.0).bind(limit).fetch_all(&self.reader).await?.iter().map(report).collect()
+    }
+
+    /// The newest generation, or the one asked for if it exists.
+    pub async fn report(&self, incident: &Incident, generation: Option<i64>) -> Result<Option<Report>> {
+        let job = Job { incident_id: incident.id, generation: generation.unwrap_or(incident.work.requested) };
+        let mut report = match self.stored_report(job).await? {
+            Some(report) => report,
+            None if job.generation != incident.work.requested => return Ok(None),
+            None => {
+                let (status, reason) = match (incident.work.is_owed(), job.generation) {
+                    (true, _) => (ReportStatus::Pending, None),
+                    (false, 0) => (ReportStatus::NotStarted, Some(Reason::ResolvedOnArrival)),
+                    (false, _) => (ReportStatus::NotStarted, Some(Reason::BelowFloor)),
+                };
+                Report { incident_id: incident.id, generation: job.generation, status, ..Report::default() }
+                    .because(reason)
+            }
+        };
+        if report.status != ReportStatus::Ready && incident.root_cause.is_some() {
+            let last = self.ready_reports(incident.reused_from.unwrap_or(incident.id), 1).await?.pop();
+            match last.map(|last| Report { incident_id: incident.id, reused_from: incident.reused_from, ..last }) {
+                Some(reused) if job.generation == 0 => report = reused,
+                last => report.previous = last.map(Box::new),
+            }
+        }
+        if let (Some(window), None) = (&mut report.findings.affected_window, report.reused_from) {
+            window.end = window.end.or(incident.resolved_at);
+        }
+        if report.status == ReportStatus::Skipped {
+            report.same_suspect_as = self.investigated_with_same_suspect(incident).await?;
+        }
+        report.related_alerts = self.related_alerts(incident, &report.correlation.edges).await?;
+        report.feedback = incident.feedback.clone();
+        Ok(Some(report))
+    }
+}

@@ -1,0 +1,123 @@
+//! Asking for an investigation, and finding the ones that are owed.
+
+use std::time::Duration;
+
+use sqlx::Row;
+
+use super::{Columns, Result, Store, to_json};
+use crate::domain::{IncidentId, Job, Lane, Retrigger, Severity, millis};
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Retriggered {
+    Requested(Job),
+    BelowFloor,
+    NotFound,
+}
+
+/// Which incidents a bulk re-trigger takes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Bulk {
+    Skipped,
+    /// Skipped, and still firing.
+    SkippedAndOpen,
+    Failed,
+    Computed,
+}
+
+/// The start of every request for paced work: `$2` is the lane.
+pub(super) const REQUEST_PACED: &str = "
+    UPDATE incidents
+    SET requested = requested + 1, requested_at = @now, lane = $2, state = 'pending', recheck_at = NULL, modelless_at = NULL";
+
+/// True for an incident that no pod is running.
+const UNLEASED: &str = "NOT EXISTS (
+    SELECT 1 FROM investigation_reports r WHERE r.incident_id = incidents.id AND r.status = 'running' AND r.lease_until > @now)";
+
+impl Store {
+    /// Raises the generation and supersedes any running report. Repeating a `request_id` changes nothing.
+    pub async fn retrigger(
+        &self,
+        id: IncidentId,
+        request: &Retrigger,
+        request_id: Option<&str>,
+        floor: Severity,
+    ) -> Result<Retriggered> {
+        let mut tx = self.begin().await?;
+        let lock = "SELECT id, requested, settled, severity, lane, request_id FROM incidents WHERE id = $1 @for_update";
+        let Some(row) = self.sql(lock).bind(id.0).fetch_optional(&mut *tx).await? else {
+            return Ok(Retriggered::NotFound);
+        };
+        let current = row.job()?;
+        if row.variant("severity", &Severity::ALL)? < floor {
+            return Ok(Retriggered::BelowFloor);
+        }
+        if request_id.is_some() && row.try_get::<Option<String>, _>("request_id")?.as_deref() == request_id {
+            return Ok(Retriggered::Requested(current));
+        }
+        let supersede =
+            "UPDATE investigation_reports SET status = 'superseded' WHERE incident_id = $1 AND status = 'running'";
+        self.sql(supersede).bind(id.0).execute(&mut *tx).await?;
+        let is_owed = current.generation > row.try_get("settled")?;
+        let inherits_slot = is_owed && row.variant("lane", &Lane::ALL)? == Lane::Admitted;
+        let job = Job { generation: current.generation + 1, ..current };
+        let raise = "
+            UPDATE incidents
+            SET requested = $2, requested_at = @now, lane = $3, locale = $4, hint = $5,
+                request_id = COALESCE($6, request_id), state = 'pending', recheck_at = NULL, modelless_at = NULL
+            WHERE id = $1";
+        self.job_sql(raise, job)
+            .bind(if inherits_slot { Lane::Admitted } else { Lane::Live } as i64)
+            .bind(request.locale.as_ref().map(ToString::to_string))
+            .bind(request.hint.clone())
+            .bind(request_id.map(String::from))
+            .execute(&mut *tx)
+            .await?;
+        tx.commit().await?;
+        Ok(Retriggered::Requested(job))
+    }
+
+    /// Requests paced work for up to `limit` incidents, the most severe first.
+    pub async fn retrigger_in_bulk(
+        &self,
+        bulk: Bulk,
+        request: &Retrigger,
+        floor: Severity,
+        limit: i64,
+    ) -> Result<Vec<Job>> {
+        let condition = match bulk {
+            Bulk::Skipped => "state = 'skipped'",
+            Bulk::SkippedAndOpen => "state = 'skipped' AND resolved_at IS NULL",
+            Bulk::Failed => "state = 'failed'",
+            Bulk::Computed => "state = 'ready' AND engine = 'computed'",
+        };
+        let select = format!(
+            "SELECT id FROM incidents WHERE {condition} AND severity >= $1 ORDER BY severity DESC, id DESC LIMIT $2"
+        );
+        let rows = self.sql(&select).bind(floor as i64).bind(limit).fetch_all(&self.reader).await?;
+        let ids: Vec<[i64; 1]> = rows.iter().map(|row| Ok([row.try_get(0)?])).collect::<Result<_>>()?;
+        let update = format!(
+            "{REQUEST_PACED}, locale = COALESCE($3, locale), hint = COALESCE($4, hint)
+             WHERE id IN (SELECT CAST(value ->> 0 AS BIGINT) FROM @rows) AND {condition} RETURNING id, requested"
+        );
+        let mut jobs = Vec::new();
+        for chunk in ids.chunks(1000) {
+            let query = self.sql(&update).bind(to_json(&chunk)).bind(Lane::Paced as i64);
+            let query = query.bind(request.locale.as_ref().map(ToString::to_string)).bind(request.hint.clone());
+            for row in query.fetch_all(&self.writer).await? {
+                jobs.push(row.job()?);
+            }
+        }
+        Ok(jobs)
+    }
+
+    /// Owed work in a lane that no pod runs and that has waited at least `age`, the most severe first.
+    pub async fn owed(&self, lane: Lane, age: Duration, limit: usize) -> Result<Vec<Job>> {
+        let owed = format!(
+            "SELECT id, requested FROM incidents
+             WHERE requested > settled AND lane = $1 AND requested_at + $2 <= @now AND {UNLEASED}
+             ORDER BY severity DESC, id DESC LIMIT $3"
+        );
+        let query = self.sql(&owed).bind(lane as i64).bind(millis(age)).bind(limit as i64);
+        query.fetch_all(&self.reader).await?.iter().map(Columns::job).collect()
+    }
+}

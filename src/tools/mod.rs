@@ -1,0 +1,247 @@
+//! What a model may ask for. Every tool only reads, and answers with a short summary.
+//!
+//! A result never repeats the call's own words, since evidence is checked against results.
+
+mod correlate_incident;
+mod digest;
+mod expand_topology;
+mod get_incident_detail;
+mod list_changes;
+mod list_metrics;
+mod mcp;
+mod query_promql;
+mod search_logs;
+mod search_runbooks;
+mod search_traces;
+mod snapshots;
+
+use std::{sync::Arc, time::Duration};
+
+pub use correlate_incident::Effort;
+pub use digest::digest;
+pub use mcp::McpServer;
+use schemars::{JsonSchema, generate::SchemaSettings};
+pub use search_runbooks::Runbooks;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
+use tokio::time::Instant;
+
+use crate::{
+    config::Config,
+    domain::{Incident, Message, Proof, Redactor, Role, Time, ToolCall, Window, lenient, millis, text},
+    llm::ToolSpec,
+    metrics::Metrics,
+    net::HttpError,
+    sources::Sources,
+    store::{self, Store},
+};
+
+pub const CORRELATE: &str = "correlate_incident";
+/// In characters.
+const RESULT_LIMIT: usize = 4000;
+const TIMEOUT: Duration = Duration::from_secs(45);
+
+/// A result, and how far it can serve as evidence.
+type Output = (String, Proof);
+
+/// Goes back to the model as text.
+#[derive(Debug, thiserror::Error)]
+enum ToolError {
+    #[error("bad arguments: {0}")]
+    Arguments(String),
+    #[error(transparent)]
+    Source(#[from] HttpError),
+    #[error("the database did not answer: {0}")]
+    Store(#[from] store::Error),
+    #[error("{0}")]
+    Other(String),
+}
+
+pub struct Toolbox {
+    config: Arc<Config>,
+    store: Store,
+    pub sources: Arc<Sources>,
+    snapshots: snapshots::Snapshots,
+    pub runbooks: Option<Runbooks>,
+    pub mcp: Vec<McpServer>,
+    built_in: Vec<ToolSpec>,
+    redactor: Arc<Redactor>,
+    metrics: Arc<Metrics>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct NoArguments {}
+
+/// The stretch of time that a call asks about.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+struct When {
+    /// RFC 3339, or an offset from the firing such as -2h
+    #[serde(deserialize_with = "lenient::text")]
+    start: String,
+    #[serde(deserialize_with = "lenient::text")]
+    end: String,
+}
+
+impl When {
+    fn window(&self, incident: &Incident) -> Result<Window, ToolError> {
+        let read = |text: &str| {
+            let offset = text.trim().trim_start_matches("now");
+            let length = humantime::parse_duration(offset.trim_start_matches(['-', '+']));
+            match (text.trim(), length) {
+                ("", _) => Ok(None),
+                ("now", _) => Ok(Some(Time::now())),
+                (_, Ok(length)) if offset.starts_with('+') => Ok(Some(incident.fired_at + length)),
+                (_, Ok(length)) => Ok(Some(incident.fired_at - length)),
+                (text, Err(_)) => text.parse().map(Some).map_err(ToolError::Arguments),
+            }
+        };
+        let usual = incident.window();
+        let end = read(&self.end)?.unwrap_or(usual.end).min(Time::now());
+        let start = read(&self.start)?.unwrap_or(end - usual.length()).max(end - Duration::from_secs(7 * 24 * 3600));
+        if start < end {
+            Ok(Window { start, end })
+        } else {
+            Err(ToolError::Arguments("start must be before end, and in the past".into()))
+        }
+    }
+}
+
+/// The plainest schema that says it, since some providers refuse nullable types and formats.
+fn spec<A: JsonSchema>(name: &str, description: &str) -> ToolSpec {
+    let schema = SchemaSettings::draft07()
+        .with(|settings| settings.inline_subschemas = true)
+        .into_generator()
+        .into_root_schema_for::<A>();
+    let mut properties = schema.get("properties").and_then(Value::as_object).cloned().unwrap_or_default();
+    for property in properties.values_mut().filter_map(Value::as_object_mut) {
+        property.retain(|key, _| key == "type" || key == "description");
+        if let Some(plain) = property.get("type").and_then(|types| types.get(0)).cloned() {
+            property.insert("type".into(), plain);
+        }
+    }
+    let mut parameters = serde_json::json!({"type": "object", "properties": properties});
+    if let Some(required) = schema.get("required") {
+        parameters["required"] = required.clone();
+    }
+    ToolSpec { name: name.into(), description: description.into(), parameters }
+}
+
+fn arguments<A: DeserializeOwned>(call: &ToolCall) -> Result<A, ToolError> {
+    let text = Some(call.arguments.trim()).filter(|text| !["", "null"].contains(text)).unwrap_or("{}");
+    lenient::json(text.as_bytes()).map_err(ToolError::Arguments)
+}
+
+/// The first `limit` lines, and how many were cut.
+fn listed(lines: impl IntoIterator<Item = String>, limit: usize, advice: &str) -> String {
+    let mut lines = lines.into_iter();
+    let mut shown: Vec<_> = lines.by_ref().take(limit).collect();
+    match lines.count() {
+        0 => {}
+        more => shown.push(format!("({more} more not shown{advice})")),
+    }
+    shown.join("\n")
+}
+
+impl Toolbox {
+    pub fn new(
+        config: Arc<Config>,
+        store: Store,
+        redactor: Arc<Redactor>,
+        metrics: Arc<Metrics>,
+    ) -> anyhow::Result<Self> {
+        let sources = Arc::new(Sources::new(&config, &redactor)?);
+        let runbooks = config.runbooks.folder.as_deref().map(Runbooks::new).transpose()?;
+        let built_in = [
+            Some(spec::<NoArguments>(CORRELATE, "Suspects ranked by computation. Already run as step 1.")),
+            Some(get_incident_detail::spec()),
+            Some(expand_topology::spec()),
+            Some(list_changes::spec()),
+            sources.prometheus.as_ref().map(|_| query_promql::spec()),
+            sources.prometheus.as_ref().map(|_| list_metrics::spec()),
+            sources.loki.as_ref().map(|_| search_logs::spec()),
+            sources.traces.first().map(|_| search_traces::spec()),
+            runbooks.as_ref().map(|_| search_runbooks::spec()),
+        ];
+        Ok(Self {
+            snapshots: snapshots::Snapshots::new(config.clone(), sources.clone()),
+            mcp: config
+                .mcp
+                .iter()
+                .map(|(name, settings)| McpServer::new(name, settings))
+                .collect::<anyhow::Result<_>>()?,
+            built_in: built_in.into_iter().flatten().collect(),
+            config,
+            store,
+            sources,
+            runbooks,
+            redactor,
+            metrics,
+        })
+    }
+
+    /// The tools on offer, and why any MCP server offers none.
+    pub async fn specs(&self) -> (Vec<ToolSpec>, Vec<String>) {
+        let (mut specs, mut unavailable) = (self.built_in.clone(), Vec::new());
+        for listed in futures::future::join_all(self.mcp.iter().map(McpServer::specs)).await {
+            match listed {
+                Ok(offered) => specs.extend(offered),
+                Err(error) => unavailable.push(self.redactor.clean(&format!("{error:#}")).into_owned()),
+            }
+        }
+        (specs, unavailable)
+    }
+
+    /// Runs a call. Whatever goes wrong is in the message, for the model to read.
+    pub async fn run(&self, incident: &Incident, call: &ToolCall, offered: &[ToolSpec]) -> Message {
+        let started = Instant::now();
+        let (content, proof) = match offered.iter().find(|spec| spec.name == call.name) {
+            None => {
+                self.metrics.tool_errors.count("unknown");
+                let names: Vec<_> = offered.iter().map(|spec| spec.name.as_str()).collect();
+                (format!("Error: unknown tool. Use one of: {}.", names.join(", ")), Proof::None)
+            }
+            Some(spec) => {
+                let result = tokio::time::timeout(TIMEOUT, self.dispatch(incident, call)).await;
+                result.unwrap_or_else(|_| Err(ToolError::Other("it took too long".into()))).unwrap_or_else(|error| {
+                    self.metrics.tool_errors.count(&spec.name);
+                    let help = matches!(error, ToolError::Arguments(_))
+                        .then(|| format!("\nThe arguments are: {}", spec.parameters));
+                    (format!("Error: {error}{}", help.unwrap_or_default()), Proof::None)
+                })
+            }
+        };
+        let content = self.redactor.clean(&content);
+        let shown = text::clip(&content, RESULT_LIMIT);
+        let cut = if shown.len() < content.len() { "\n(cut here: the result was too long)" } else { "" };
+        Message {
+            call: Some(call.clone()),
+            proof,
+            duration_ms: millis(started.elapsed()),
+            ..Message::new(Role::Tool, format!("{shown}{cut}"))
+        }
+    }
+
+    async fn dispatch(&self, incident: &Incident, call: &ToolCall) -> Result<Output, ToolError> {
+        match (call.name.as_str(), &*self.sources, &self.runbooks) {
+            (get_incident_detail::NAME, ..) => get_incident_detail::run(self, incident).await,
+            (expand_topology::NAME, ..) => expand_topology::run(self, incident, arguments(call)?).await,
+            (list_changes::NAME, ..) => list_changes::run(&self.store, incident, arguments(call)?).await,
+            (query_promql::NAME, Sources { prometheus: Some(server), .. }, _) => {
+                query_promql::run(server, incident, arguments(call)?).await
+            }
+            (list_metrics::NAME, Sources { prometheus: Some(server), .. }, _) => {
+                list_metrics::run(server, incident, arguments(call)?).await
+            }
+            (search_logs::NAME, Sources { loki: Some(server), .. }, _) => {
+                search_logs::run(server, incident, arguments(call)?).await
+            }
+            (search_traces::NAME, sources, _) => search_traces::run(&sources.traces, incident, arguments(call)?).await,
+            (search_runbooks::NAME, _, Some(runbooks)) => Ok(runbooks.search(arguments(call)?).await),
+            (name, ..) => match self.mcp.iter().find(|server| server.offers(name)) {
+                Some(server) => server.call(name, arguments(call)?).await,
+                None => Err(ToolError::Other("its result is step 1".into())),
+            },
+        }
+    }
+}

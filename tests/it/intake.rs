@@ -1,0 +1,206 @@
+//! Untidy senders, limits and credentials.
+
+use inquest::domain::hmac_sha256;
+
+use crate::support::*;
+
+#[tokio::test]
+async fn a_bad_request_is_refused_with_its_cause() {
+    let stack = Stack::new().await;
+    let inquest = stack.start("serve", &[]).await;
+    let many = json!({"alerts": vec![json!({"labels": {"a": "b"}}); 10_001]}).to_string();
+    for (path, body, status, cause) in [
+        ("/v1/alerts", r#"{"rule": "A""#.into(), 400, "EOF while parsing"),
+        ("/v1/alerts", "[]".into(), 400, "found a list"),
+        ("/v1/alerts", r#"{"summary": "x"}"#.into(), 400, "rule"),
+        ("/v1/alerts", r#"{"rule": "A", "value": "1,5"}"#.into(), 400, "value: expected a number"),
+        ("/v1/alerts", r#"{"rule": "A", "fired_at": "2027-01-02 03:00"}"#.into(), 400, "fired_at: can't read"),
+        ("/v1/alerts", json!({"rule": "A", "labels": {"a": "x".repeat(20_000)}}).to_string(), 413, "label `a`"),
+        ("/v1/alerts", " ".repeat(9 << 20), 413, "8 MiB"),
+        ("/v1/alerts/webhook", many, 413, "10000 per request"),
+        ("/v1/alerts/webhook", "{}".into(), 400, "missing field `alerts`"),
+        ("/v1/changes", r#"{"service": "a", "summary": " "}"#.into(), 400, "a summary"),
+        ("/v1/alerts/incidents/x/investigation", String::new(), 400, "Cannot parse"),
+        ("/v1/alerts/incidents/7/investigation", String::new(), 404, "no incident 7"),
+    ] {
+        let (got, error) = send(inquest.request("POST", path).body(body)).await;
+        assert!(
+            got == status && text(&error["message"]).contains(cause) && error["code"].is_string(),
+            "{path}: {got} {error}"
+        );
+    }
+    assert_eq!(inquest.get("/v1/alerts/incidents").await, json!({"incidents": [], "next": null}));
+}
+
+#[tokio::test]
+async fn an_untidy_group_keeps_every_alert_that_can_be_read() {
+    let stack = Stack::new().await;
+    let inquest = stack.start("serve", &[&json!({"labels": {"service": ["team_app"]}, "intake": {"ignore": [["env=dev", "alertname=~\"Noisy.*\""]]}})]).await;
+    let early = json!({"status": "resolved", "labels": {"alertname": "Early"}, "startsAt": "2027-01-01T10:00:00+02:00", "endsAt": 1_798_790_460});
+    let alerts = json!([
+        {"labels": {"alertname": "Watchdog", "severity": "none"}},
+        {"labels": "oops"},
+        {"labels": {"alertname": "NoisyOne", "env": "dev"}},
+        {"labels": {"alertname": "磁盘\u{0}", "severity": "P1", "team_app": "카트", "port": 80}, "startsAt": 1_798_790_400_000_i64},
+        early,
+        {"labels": {"alertname": "Early"}, "startsAt": "2027-01-01T08:00:00Z"},
+    ]);
+    let (status, receipt) = inquest.post("/v1/alerts/webhook", &json!({"alerts": alerts, "new_field": 1})).await;
+    assert_eq!(
+        (status, &receipt["incidents"], &receipt["rejected"][0]["index"]),
+        (202, &json!([1, null, null, 2, 3, 3]), &json!(1))
+    );
+    assert_eq!(inquest.settled(1).await["reason"]["code"], "below_floor");
+    let incident = inquest.incident(2).await;
+    assert_eq!(
+        (&incident["severity"], &incident["service"], &incident["fired_at"]),
+        (&json!("critical"), &json!("카트"), &json!("2027-01-01T08:00:00Z"))
+    );
+    assert_eq!(
+        (&inquest.incident(3).await["resolved_at"], &inquest.report(3).await["reason"]["code"]),
+        (&json!("2027-01-01T08:01:00Z"), &json!("resolved_on_arrival"))
+    );
+}
+
+#[tokio::test]
+async fn each_token_opens_only_its_own_doors() {
+    let stack = Stack::new().await;
+    let auth = json!({"token": "operator-1", "ingest_token": "sender-1", "grafana_hmac_secret": "grafana-1", "grafana_timestamp_header": "X-At"});
+    let inquest = stack.start("serve", &[&json!({"auth": auth})]).await;
+    let post = |path: &str, body: &str| client().post(format!("{}{path}", inquest.url)).body(body.to_owned());
+    let get = |path: &str| client().get(format!("{}{path}", inquest.url));
+    let (plain, change) = (r#"{"rule": "A"}"#, r#"{"service": "a", "summary": "v2"}"#);
+    let grafana = r#"{"version": "1", "alerts": [{"status": "firing", "labels": {"alertname": "TestAlert", "instance": "Grafana"}, "values": null}]}"#;
+    let signed = |path: &str, at: u32, body: &str| {
+        post(path, body)
+            .header("x-at", at)
+            .header("x-grafana-alerting-signature", hmac_sha256(b"grafana-1", &[format!("{at}:{grafana}").as_bytes()]))
+    };
+    for (place, (request, expected)) in [
+        (post("/v1/alerts", plain), 401),
+        (post("/v1/alerts", plain).bearer_auth("sender-"), 401),
+        (post("/v1/alerts", plain).bearer_auth("sender-1"), 202),
+        (post("/v1/changes", change).basic_auth("anyone", Some("sender-1")), 202),
+        (post("/v1/alerts", plain).bearer_auth("operator-1"), 202),
+        (signed("/v1/alerts/webhook", now(), grafana), 202),
+        (signed("/v1/alerts/webhook", now() - 600, grafana), 401),
+        (signed("/v1/alerts/webhook", now(), &grafana.replace("Test", "Fake")), 401),
+        (signed("/v1/alerts", now(), plain), 401),
+        (get("/v1/alerts/incidents"), 401),
+        (get("/v1/alerts/incidents").bearer_auth("sender-1"), 403),
+        (get("/alerts/incidents/1").bearer_auth("sender-1"), 403),
+        (post(&investigation(1), "").bearer_auth("sender-1"), 403),
+        (get("/v1/alerts/incidents").bearer_auth("operator-1"), 200),
+        (get("/alerts/incidents/1/report.md"), 303),
+        (get("/metrics"), 200),
+        (get("/openapi.json"), 200),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        assert_eq!(send(request).await.0, expected, "request {place}");
+    }
+}
+
+#[tokio::test]
+async fn without_a_token_foreign_hosts_and_origins_are_refused() {
+    let stack = Stack::new().await;
+    let inquest = stack.start("serve", &[]).await;
+    for (method, path) in [
+        ("POST", "/v1/alerts"),
+        ("GET", "/v1/alerts/incidents"),
+        ("GET", "/alerts/incidents"),
+        ("POST", "/alerts/incidents/1/retrigger"),
+    ] {
+        for (name, value) in [("host", "rebound.example:8750"), ("origin", "http://127.0.0.1:1"), ("origin", "null")] {
+            assert_eq!(send(inquest.request(method, path).header(name, value)).await.0, 403, "{path} {value}");
+        }
+    }
+    let (code, output) = stack.cli(&stack.config(&json!({"server": {"listen": "0.0.0.0:0"}})), &["serve"]).await;
+    assert!(code == 1 && output.contains("set auth.token"), "{output}");
+}
+
+#[tokio::test]
+async fn load_is_shed_with_503() {
+    use tokio::io::AsyncWriteExt;
+    let stack = Stack::new().await;
+    let inquest = stack.start("serve", &[]).await;
+    let mut uploads = Vec::new();
+    wait("a 503", async || {
+        let mut upload = tokio::net::TcpStream::connect(inquest.url.trim_start_matches("http://")).await.unwrap();
+        upload
+            .write_all(b"POST /v1/alerts HTTP/1.1\r\nhost: localhost\r\ncontent-length: 8388608\r\n\r\n")
+            .await
+            .unwrap();
+        uploads.push(upload);
+        inquest.post("/v1/alerts", &json!({"rule": "A"})).await.0 == 503
+    })
+    .await;
+    uploads.clear();
+    wait("room", async || inquest.post("/v1/alerts", &json!({"rule": "A"})).await.0 == 202).await;
+}
+
+#[tokio::test]
+#[ignore = "needs servers: tests/run"]
+async fn prometheus_and_vmalert_post_directly_and_a_restart_is_the_same_incident() {
+    let stack = Stack::new().await;
+    let inquest = stack.start("serve", &[]).await;
+    let rules = |name: &str| {
+        stack.write(
+            name,
+            json!({"groups": [{"name": "g", "interval": "1s", "rules": [{"alert": name, "expr": "fault > 0"}]}]})
+                .to_string(),
+        )
+    };
+    let alerting =
+        json!({"alertmanagers": [{"static_configs": [{"targets": [inquest.url.trim_start_matches("http://")]}]}]});
+    let mut prometheus = stack.prometheus(json!({"rule_files": [rules("FromPrometheus")], "alerting": alerting})).await;
+    prometheus.store(&[series("fault", "job=app", now(), 15, |_| 1.0)]).await;
+    inquest.settled(1).await;
+
+    let accepted = async || inquest.metric(r#"inquest_alerts_total{outcome="accepted"}"#).await;
+    let before = accepted().await;
+    prometheus.process.end(Signal::SIGTERM).await;
+    prometheus.process.start_again();
+    wait("the alert to come again", async || accepted().await > before).await;
+
+    let arguments = format!(
+        "-rule={} -datasource.url={} -notifier.url={} -httpListenAddr={{address}}",
+        rules("FromVmalert"),
+        prometheus.url,
+        inquest.url
+    );
+    let _vmalert = stack.web_server("vmalert", &arguments, "/health").await;
+    inquest.settled(2).await;
+    assert_eq!(
+        (&inquest.incident(1).await["expr"], &inquest.incident(2).await["rule"]),
+        (&json!("fault > 0"), &json!("FromVmalert"))
+    );
+    prometheus.store(&[series("fault", "job=app", now(), 15, |back| if back == 0 { 0.0 } else { f64::NAN })]).await;
+    for id in [1, 2] {
+        wait("the resolution", async || inquest.incident(id).await["status"] == "resolved").await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs servers: tests/run"]
+async fn schemathesis_finds_no_server_error_and_no_mismatch() {
+    let stack = Stack::new().await;
+    let model = Model::playing(
+        vec![call("get_incident_detail", json!({})), say("Done.")],
+        json!({"root_cause": "Done.", "evidence": ["x"]}),
+    )
+    .await;
+    let inquest = stack.start("serve", &[&model.config()]).await;
+    inquest.investigate(json!({"rule": "A"})).await;
+    let checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_headers_conformance,response_schema_conformance";
+    let arguments = format!(
+        "run {}/openapi.json --checks {checks} --max-examples 15 --seed 1 --phases examples,coverage,fuzzing --no-color",
+        inquest.url
+    );
+    let run = tokio::process::Command::from(stack.command("schemathesis", &arguments))
+        .output()
+        .await
+        .expect("schemathesis; tests/run installs it");
+    assert!(run.status.success(), "{}", String::from_utf8_lossy(&run.stdout));
+}
