@@ -90,7 +90,7 @@ pub async fn intake() {
         let pool = database.pool().await.unwrap();
         // The same table and indexes, filled with the same rows by one prepared statement per group.
         let columns = "id, fingerprint, rule, severity, service, alert, words, starts_at, fired_at, expires_at, requested, requested_at, state";
-        let rows: Vec<_> = (0..100).map(|n| format!("($1 - {n}, $2 || '{n}', 'HighErrorRate', 5, 'service-{n}', $3, $2, $4, $4, $4 * 2, 1, $4, 'pending')")).collect();
+        let rows: Vec<_> = (0..100).map(|n| format!("($1 - {n}, '{n}' || $2, 'HighErrorRate', 5, 'service-{n}', $3, $2, $4, $4, $4 * 2, 1, $4, 'pending')")).collect();
         let insert = format!("INSERT INTO incidents ({columns}) VALUES {}", rows.join(", "));
         let (mut ours, mut plain) = (Vec::new(), Vec::new());
         for round in 0..200 {

@@ -92,6 +92,7 @@ CREATE TABLE pods (
     id TEXT PRIMARY KEY,
     slots BIGINT NOT NULL,
     min_severity BIGINT NOT NULL,
+    has_model BIGINT NOT NULL,
     alive_until BIGINT NOT NULL
 );
 

@@ -79,6 +79,7 @@ pub fn secret_header(value: &str) -> anyhow::Result<HeaderValue> {
 
 impl Endpoint {
     pub fn new(base: &Url, access: &Access<'_>, mut headers: HeaderMap) -> anyhow::Result<Self> {
+        anyhow::ensure!(access.username.is_some() || access.password.is_none(), "a password needs a username");
         if let Some(username) = access.username {
             headers.typed_insert(Authorization::basic(username, access.password.map_or("", |secret| secret.expose())));
         }

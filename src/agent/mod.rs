@@ -25,7 +25,8 @@ const CONVERSATIONS: usize = 3;
 const EMPTY_TURNS: usize = 2;
 
 pub enum Ending {
-    Answered(String),
+    /// With a reason when the answer is incomplete.
+    Answered(String, Option<Reason>),
     CutShort(Reason),
 }
 
@@ -48,7 +49,7 @@ impl Agent<'_> {
         loop {
             if let Some((turn, replies)) = trail.last_turn() {
                 if turn.tool_calls.is_empty() && !turn.content.is_empty() {
-                    return Ok(Ending::Answered(turn.content.clone()));
+                    return Ok(Ending::Answered(turn.content.clone(), turn.truncated.then_some(Reason::CutOff)));
                 } else if replies < turn.tool_calls.len() {
                     if replies == 0 && trail.steps() >= self.brief.max_tool_calls {
                         return Ok(Ending::CutShort(Reason::MaxSteps));

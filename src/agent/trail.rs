@@ -13,7 +13,7 @@ use crate::{
 #[derive(Debug)]
 pub struct Stale;
 
-/// Waits out a database outage. The lease's own clock ends a run that waits too long.
+/// Waits out a database outage. Whoever holds the lease ends a run that waits too long.
 pub async fn patiently<T, F: Future<Output = store::Result<T>>>(mut attempt: impl FnMut() -> F) -> T {
     let mut waits = net::waits(Duration::from_millis(50), Duration::from_secs(1));
     loop {

@@ -21,7 +21,8 @@ use crate::{
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// The first phrase that a failure holds picks its advice.
-const ADVICE: [(&[&str], &str); 7] = [
+const ADVICE: [(&[&str], &str); 8] = [
+    (&["connection closed"], "The server ended at once: run its command by hand to see why."),
     (&["no org id"], "Add the tenant: headers = { X-Scope-OrgID = \"…\" }."),
     (&["insufficient_quota", "quota", "credit balance"], "The account has no credit left."),
     (
@@ -72,7 +73,7 @@ pub async fn run(config: Config) -> Result<()> {
     let mut doctor = Doctor { redactor: redactor.clone(), failures: 0 };
     doctor
         .check("listener", "server.listen", async {
-            config.check_exposure().map(|()| config.server.listen.to_string())
+            config.check_exposure().map(|()| format!("may use {}", config.server.listen))
         })
         .await?;
 
@@ -134,8 +135,10 @@ pub async fn run(config: Config) -> Result<()> {
     for (name, settings) in &config.mcp {
         let list = async {
             let server = McpServer::new(name, settings)?;
-            let missing = server.missing_tools().await?;
-            ensure!(missing.is_empty(), "it has no tool called {}", missing.join(" or "));
+            let present = server.tool_names().await?;
+            if let Some(missing) = settings.read_only_tools.iter().find(|tool| !present.contains(tool)) {
+                anyhow::bail!("it has no tool called {missing}, but has {}", present.join(", "));
+            }
             Ok(format!("offers {}", settings.read_only_tools.join(", ")))
         };
         doctor.check(&format!("mcp {name}"), &format!("mcp.{name}"), list).await?;
@@ -153,7 +156,9 @@ pub async fn run(config: Config) -> Result<()> {
             .await?;
     }
     if !config.notify.is_empty() {
-        terminal::print("note  channels are not tried, since that would post to them. Send a test alert.")?;
+        terminal::print(
+            "note  channels are not tried, since that would post to them. To try them, post {\"rule\": \"Test\", \"severity\": \"critical\"} to /v1/alerts.",
+        )?;
     }
     ensure!(doctor.failures == 0, "{} of the checks failed", doctor.failures);
     Ok(())
@@ -167,7 +172,7 @@ async fn database(config: &Config, installation: &mut Option<String>) -> Result<
     }
     let store = Store::open(&config.database).await?;
     *installation = Some(store.installation.id.clone());
-    Ok(format!("answers; {} investigators are running", store.fleet().await?.pods))
+    Ok(format!("answers; live investigators: {}", store.fleet().await?.pods))
 }
 
 /// Asks for a tool call and sends its result back, which is where providers differ.

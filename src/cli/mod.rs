@@ -141,7 +141,10 @@ fn start_logging(config: &Config, is_daemon: bool) {
 fn require_database(config: &Config) -> Result<()> {
     match store::sqlite_file(&config.database) {
         Some(file) if !file.exists() => {
-            anyhow::bail!("there is no database at {}: run this where inquest runs, or pass --config", file.display())
+            anyhow::bail!(
+                "there is no database at {}: run this in the folder where inquest runs, with its settings",
+                file.display()
+            )
         }
         _ => Ok(()),
     }

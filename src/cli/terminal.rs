@@ -37,12 +37,16 @@ pub fn list(page: &Page) -> Result<String> {
         return Ok("No incidents.".into());
     }
     let mut table = tabwriter::TabWriter::new(Vec::new());
-    writeln!(table, "ID\tAGE\tSEVERITY\tSTATUS\tREPORT\tRULE\tCAUSE")?;
+    writeln!(table, "ID\tAGE\tSEVERITY\tSTATUS\tREPORT\tRULE\tABOUT\tCAUSE")?;
     for Incident { id, alert, fired_at, status, investigation, root_cause, .. } in &page.incidents {
+        let about = line(
+            alert.labels.get("pod").or(alert.service.as_ref()).or(alert.device_id.as_ref()).map_or("-", String::as_str),
+            28,
+        );
         let (rule, cause) = (line(&alert.rule, 32), line(root_cause.as_deref().unwrap_or("-"), 72));
         writeln!(
             table,
-            "{id}\t{}\t{}\t{}\t{}\t{rule}\t{cause}",
+            "{id}\t{}\t{}\t{}\t{}\t{rule}\t{about}\t{cause}",
             age(*fired_at),
             alert.severity,
             status.name(),

@@ -53,8 +53,16 @@ impl Config {
         for (name, text) in variables {
             let Some(key) = key_of_variable(&name)? else { continue };
             // Only lists and tables are parsed here: a token such as 007 must stay as it is typed.
-            let value = if text.starts_with(['[', '{']) { text.parse()? } else { Value::from(text) };
-            layers = layers.merge(Layer(format!("the variable {name}"), Serialized::default(&key, value)));
+            let table = text
+                .starts_with(['[', '{'])
+                .then(|| Figment::from(Toml::string(&format!("value = {text}"))).find_value("value").ok());
+            let value = table.flatten().unwrap_or_else(|| Value::from(text));
+            let origin = format!("the variable {name}");
+            // `{ file }` must replace the file's `{ env }`, and not be merged with it.
+            if let Some(secret) = key.strip_suffix(".file") {
+                layers = layers.merge(Layer(origin.clone(), Serialized::default(secret, "")));
+            }
+            layers = layers.merge(Layer(origin, Serialized::default(&key, value)));
         }
         let config: Self = layers.extract_lossy().map_err(describe)?;
         config.check().map_err(|(key, problem)| {
@@ -123,7 +131,14 @@ impl Config {
 fn key_of_variable(name: &str) -> Result<Option<String>> {
     let Some(rest) = name.strip_prefix("INQUEST_") else { return Ok(None) };
     if rest.contains("__") || rest == "NOTIFY" {
-        return Ok(Some(rest.to_lowercase().replace("__", ".")));
+        // A server's variable keeps its case, and a header has hyphens.
+        let parts: Vec<_> = rest.split("__").collect();
+        let spelled = |(parent, part): (&&str, &&str)| match *parent {
+            "ENV" => part.to_string(),
+            "HEADERS" => part.to_lowercase().replace('_', "-"),
+            _ => part.to_lowercase(),
+        };
+        return Ok(Some([""].iter().chain(&parts).zip(&parts).map(spelled).collect::<Vec<_>>().join(".")));
     }
     if !rest.split('_').any(|word| word == "PORT" || word == "SERVICE") {
         bail!("unknown variable {name}: two underscores part a section from its setting, as in INQUEST_AUTH__TOKEN");
@@ -135,7 +150,12 @@ fn key_of_variable(name: &str) -> Result<Option<String>> {
 fn describe(error: figment::Error) -> anyhow::Error {
     let origin = error.metadata.as_ref().map_or("the settings", |layer| &layer.name);
     let problem = match &error.kind {
-        Kind::InvalidType(_, expected) | Kind::InvalidValue(_, expected) => format!("expected {expected}"),
+        Kind::InvalidType(_, expected) | Kind::InvalidValue(_, expected) => match expected.as_str() {
+            "u32" => "expected a whole number, such as 5000".into(),
+            "a sequence" => "expected a list in TOML, such as [\"a\", \"b\"]".into(),
+            nonzero if nonzero.contains("nonzero") => "expected a whole number above zero".into(),
+            other => format!("expected {other}"),
+        },
         Kind::Message(text) if error.path.is_empty() => {
             text.lines().filter(|line| !line.contains(" |")).collect::<Vec<_>>().join(": ")
         }
@@ -196,10 +216,31 @@ mod tests {
     }
 
     #[test]
+    fn variables_spell_lists_headers_and_a_servers_environment() {
+        let variables = [
+            ("INQUEST_INTAKE__IGNORE", "[['env=\"dev\"']]"),
+            ("INQUEST_MCP__K__ENV__KUBECONFIG", "/k"),
+            ("INQUEST_MCP__K__HEADERS__X_SCOPE_ORGID", "007"),
+        ];
+        let config = load("[mcp.k]\ncommand = ['k']\nread_only_tools = []", &variables).unwrap();
+        let server = &config.mcp["k"];
+        assert_eq!(
+            (
+                config.intake.ignore.len(),
+                server.env["KUBECONFIG"].expose(),
+                server.access().headers["x-scope-orgid"].expose()
+            ),
+            (1, "/k", "007")
+        );
+    }
+
+    #[test]
     fn a_secret_can_come_from_a_file() {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, "from-a-file\n").unwrap();
-        let config = load("", &[("INQUEST_AUTH__TOKEN__FILE", file.path().to_str().unwrap())]).unwrap();
+        let config =
+            load("auth.token = { env = 'UNSET' }", &[("INQUEST_AUTH__TOKEN__FILE", file.path().to_str().unwrap())])
+                .unwrap();
         assert_eq!(config.auth.token.as_ref().unwrap().expose(), "from-a-file");
         assert!(!format!("{config:?}").contains("from-a-file"));
     }

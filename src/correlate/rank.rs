@@ -87,6 +87,12 @@ fn change_clue(change: &Change) -> Clue {
 fn suspect(candidate: Candidate<'_>, score: f32) -> Option<Suspect> {
     let mut clues: Vec<_> = candidate.clues.into_values().collect();
     clues.sort_by(|a, b| b.weight.total_cmp(&a.weight));
+    // Between a resource and the slowness that it brings, the resource is the news.
+    let strongest = clues.first()?.weight;
+    let is_cause = |clue: &Weighed<'_>| {
+        matches!(clue.family(), Family::Death | Family::Resource) && clue.weight >= 0.6 * strongest
+    };
+    clues.sort_by_key(|clue| !is_cause(clue));
     let lead = clues.first()?;
     let chart = clues.iter().find_map(|clue| clue.track);
     let chart = chart.map(|track| Chart {

@@ -164,7 +164,11 @@ fn measure(
     watch: &presence::Watch,
 ) -> Option<(Vec<Point>, bool)> {
     let narrow = |samples: &[(u32, f64)]| {
-        samples.iter().map(|&(at, value)| (at, value.clamp(-1e30, 1e30) as f32)).collect::<Vec<_>>()
+        samples
+            .iter()
+            .filter(|sample| !sample.1.is_nan())
+            .map(|&(at, value)| (at, value.clamp(-1e30, 1e30) as f32))
+            .collect::<Vec<_>>()
     };
     if let Some(count) = count {
         let events: HashMap<u32, f64> = rates(&count.samples).into_iter().filter(|(_, rate)| *rate > 0.0).collect();

@@ -110,15 +110,15 @@ pub enum Lane {
     Admitted,
     /// Bulk work: waits, and leaves one slot for live work.
     Paced,
-    /// Paced, and only for a pod with a model.
-    PacedForModel,
+    /// Paced, and counted against the backfill's limit.
+    Backfill,
 }
 
 impl Lane {
-    pub const ALL: [Self; 4] = [Self::Live, Self::Admitted, Self::Paced, Self::PacedForModel];
+    pub const ALL: [Self; 4] = [Self::Live, Self::Admitted, Self::Paced, Self::Backfill];
 
     pub fn is_paced(self) -> bool {
-        matches!(self, Self::Paced | Self::PacedForModel)
+        matches!(self, Self::Paced | Self::Backfill)
     }
 
     /// How many of `cap` slots this lane must leave free.

@@ -93,6 +93,7 @@ impl Matcher {
             (Some(value), _) => value,
             (None, "alertname") => &alert.rule,
             (None, "severity") => alert.severity.name(),
+            (None, "service") => alert.service.as_deref().unwrap_or_default(),
             (None, "device_id") => alert.device_id.as_deref().unwrap_or_default(),
             (None, _) => "",
         };

@@ -81,6 +81,7 @@ pub fn json<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, String> {
         // Tracking the path is slow, so only input that has already failed pays for it.
         let mut again = serde_json::Deserializer::from_slice(bytes);
         let located = serde_path_to_error::deserialize::<_, T>(&mut again).err();
-        clip(&located.map_or_else(|| error.to_string(), |error| error.to_string()), 300).into_owned()
+        let kind = if error.is_data() { "" } else { "malformed JSON: " };
+        format!("{kind}{}", clip(&located.map_or_else(|| error.to_string(), |error| error.to_string()), 300))
     })
 }

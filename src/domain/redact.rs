@@ -1,6 +1,6 @@
 //! Replaces credentials and e-mail addresses in outside text, once, where it comes in.
 
-use std::{borrow::Cow, ops::Range, sync::LazyLock};
+use std::{borrow::Cow, collections::BTreeSet, ops::Range, sync::LazyLock};
 
 use hmac::{Hmac, KeyInit, Mac};
 use regex::Regex;
@@ -8,56 +8,80 @@ use sha2::Sha256;
 
 use super::Labels;
 
-/// Words that make the value after them a secret.
-const SECRET_NAME: &str = r"(?:pass(?:word|wd|phrase)|[_.-]pass|\bpass|pwd|secret|token|credentials?|(?:api|access|account|private|secret|license|signing|encryption)[_.-]?key|signature|session[_-]?id)";
+/// Names that make the value after them a secret.
+const PASSWORD: &str = r"(?:(?:pass(?:word|wd|phrase)|secret_key)(?:_[a-z0-9]+)*|[_.-]pass|(?-u:\b)pass|pwd)";
+/// Likewise, but errors also use these as plain words: `invalid token: expired`.
+const KEY: &str = r"(?:secret|token|credentials?|(?:api|access|account|private|secret|license|signing|encryption)[_.-]?key|signature|session[_-]?id)";
 const VALUE: &str = r#"(?:\\"([^"\n]+?)\\"|"((?:[^"\\\n]|\\.)+)"|'([^'\n]+)'|([^\s"'&,;]*[^\s"'&,;)}\]\\]))"#;
 const PLACEHOLDER: &str = "[redacted:";
 
-/// The first group that takes part in a match is the secret.
-static RULES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+/// The first group that takes part in a match of `secret` is hidden, unless the match also fits `harmless`.
+struct Rule {
+    secret: Regex,
+    harmless: Option<Regex>,
+}
+
+static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
+    let assigned = |name: &str| format!(r#"(?i){name}\\?["']?[ \t]*(?:=>|[:=]|%3D)[ \t]*{VALUE}"#);
+    let no_value = r#"[:=] *"?(?i:true|false|null|none|nil)"?$"#;
+    let compile = |pattern: &str| Regex::new(pattern).expect("a valid pattern");
     [
-        r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|$))".to_owned(),
-        r"://([^\s/:@]*:[^\s/]+|[^\s/:@]{16,})@".to_owned(),
-        r"([A-Za-z0-9_.-]+:[^\s/@:]+)@(?:tcp|unix)\(".to_owned(),
-        r#"(?i)authorization\\?["']?\s*[:=]\s*\\?["']?(?:[a-z]+ +)?([^\s"'\\,;]{6,})"#.to_owned(),
-        r"(?i)bearer +([a-z._~+/=-]*[0-9][a-z0-9._~+/=-]{6,}|[a-z0-9._~+/=-]{20,})".to_owned(),
-        r#"(?i)cookie: *([^\s=]+=[^\n"]+)"#.to_owned(),
-        format!(r#"(?i){}\\?["']?[ \t]*(?:=>|[:=])[ \t]*{VALUE}"#, SECRET_NAME.replace(r"\b", r"(?-u:\b)")),
-        format!(r"(?i)--[a-z0-9-]*(?:password|passwd|pass|secret|token|api-?key|access-?key) +{VALUE}"),
-        r"(?:mysql|mariadb)[a-z]* [^\n]*?-p([^\s]+)|redis-cli [^\n]*?-a +([^\s]+)|(?:curl [^\n]*?(?:-u|--user)|sshpass -p) *([^\s]+)".to_owned(),
-        r"(?-u:\b)(eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]*|(?:AKIA|ASIA)[A-Z0-9]{16}|(?:gh[pousr]_|github_pat_|glpat-|glsa_|xox[abeprs]-|sk-|[sr]k_(?:live|test)_|AIza)[A-Za-z0-9_-]{16,})".to_owned(),
-        r"hooks\.slack\.com/services/([A-Za-z0-9/]+)".to_owned(),
+        (r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|$))", ""),
+        (r#"://([^\s/:@\[]*:[^\s"]+|[^\s/:@]{16,})@"#, r"^://[^:]*:[0-9]{2,5}[/,]"),
+        (r"([A-Za-z0-9_.-]+:[^\s/@:]+)@(?:tcp|unix)\(", ""),
+        (r#"(?i)authorization\\?["']?\s*[:=]\s*\\?["']?(?:[a-z]+ +)?([^\s"'\\,;]{6,})"#, r"(?i:n): [a-z ]{1,20}$"),
+        (r"(?i)bearer +([a-z._~+/=-]*[0-9][a-z0-9._~+/=-]{6,}|[a-z0-9._~+/=-]{20,})", ""),
+        (r#"(?i)cookie: *([^\s=]+=[^\n"]+)"#, ""),
+        (&assigned(PASSWORD), &format!("{no_value}|^PWD=/|^(?i:password_(file|path))")),
+        (&assigned(KEY), &format!("{no_value}|: [a-z-]{{1,15}}:?$|:[0-9]{{2,5}}$")),
+        (r"(?i)(?:password|identified by) +'([^'\n]+)'|<(?:password|secret|token|apikey)>([^<]+)<|[?&]sig=([^\s&]{12,})", ""),
+        (&format!(r"(?i)--[a-z0-9-]*(?:password|passwd|pass|secret|token|api-?key|access-?key) +{VALUE}"), ""),
+        (r#"(?:mysql|mariadb)[a-z]* (?:[^\n]*? )?-p([^\s"]+)|redis-cli (?:[^\n]*? )?-a +([^\s"]+)"#, ""),
+        (r#"(?:curl (?:[^\n]*? )?(?:-u|--user)|sshpass -p) +([^\s"]+)"#, ""),
+        (r"(?-u:\b)(eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]*|(?:AKIA|ASIA)[A-Z0-9]{16})", ""),
+        (
+            r"(?-u:\b)((?:gh[pousr]_|github_pat_|glpat-|glsa_|xox[abeprs]-|sk-|[sr]k_(?:live|test)_|AIza)[A-Za-z0-9_-]{16,})",
+            "^sk(-[a-z0-9]{1,12})+$",
+        ),
+        (r"hooks\.slack\.com/services/([A-Za-z0-9/]+)", ""),
     ]
-    .iter()
-    .map(|pattern| Regex::new(pattern).expect("a valid pattern"))
-    .collect()
+    .map(|(secret, harmless)| Rule { secret: compile(secret), harmless: (!harmless.is_empty()).then(|| compile(harmless)) })
+    .into()
 });
 
 /// Lets most text pass with one scan: every rule, and an address, needs one of these.
 static TRIGGER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i-u)@|pass|pwd|secret|token|credential|key|signature|session|authorization|bearer|cookie|mysql|mariadb|redis-cli|curl |eyJ|AKIA|ASIA|gh[pousr]_|github_pat|glpat|glsa_|xox|sk-|k_live|k_test|AIza|hooks\.")
+    Regex::new(r"(?i-u)@|%40|identified by|sig=|pass|pwd|secret|token|credential|key|signature|session|authorization|bearer|cookie|mysql|mariadb|redis-cli|curl |eyJ|AKIA|ASIA|gh[pousr]_|github_pat|glpat|glsa_|xox|sk-|k_live|k_test|AIza|hooks\.")
         .expect("a valid pattern")
 });
 
-static EMAIL: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"[A-Za-z0-9._%+-]+@(?:[A-Za-z0-9-]+\.)+([A-Za-z]{2,})(?-u:\b)").expect("a valid pattern")
+/// `name@instance` is also how systemd units, files, Erlang nodes and SSH logins are written.
+static EMAIL: LazyLock<Rule> = LazyLock::new(|| {
+    Rule {
+    secret: Regex::new(r"[A-Za-z0-9._+-]+(?:@|%40)(?:[A-Za-z0-9-]+\.)+[A-Za-z]{2,}(?-u:\b)").expect("a valid pattern"),
+    harmless: Regex::new(r"^(git|root|rabbit)@|\.(service|socket|timer|mount|target|slice|scope|device|path|swap|log|js|png|jar|svc|cluster\.local)$").ok(),
+}
 });
 
-static SECRET_LABEL: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(&format!("(?i-u)(?:{SECRET_NAME}|authorization|cookie)$")).expect("a valid pattern"));
+static SECRET_LABEL: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(&format!("(?i-u)(?:{PASSWORD}|{KEY}|authorization|cookie)$")).expect("a valid pattern")
+});
 
-/// Endings that make `name@instance.ending` a systemd unit or a file.
-const NOT_DOMAINS: [&str; 14] = [
-    "service", "socket", "timer", "mount", "target", "slice", "scope", "device", "path", "swap", "log", "js", "png",
-    "jar",
-];
+impl Rule {
+    fn find<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Range<usize>> {
+        // Testing first spares most text the allocation that capturing needs.
+        let matches = self.secret.is_match(text).then(|| self.secret.captures_iter(text)).into_iter().flatten();
+        let harmful =
+            matches.filter(|found| self.harmless.as_ref().is_none_or(|harmless| !harmless.is_match(&found[0])));
+        harmful.filter_map(|found| Some(found.iter().skip(1).flatten().next().or(found.get(0))?.range()))
+    }
+}
 
-#[derive(Clone)]
 pub struct Redactor {
     /// Keys the placeholders, so that nobody can test guesses against one.
     salt: String,
     /// The configured secrets, and the operator's patterns.
-    extra: Vec<Regex>,
+    extra: Vec<Rule>,
 }
 
 pub fn hmac_sha256(key: &[u8], parts: &[&[u8]]) -> String {
@@ -69,7 +93,10 @@ pub fn hmac_sha256(key: &[u8], parts: &[&[u8]]) -> String {
 impl Redactor {
     pub fn new(salt: &str, secrets: &[String], patterns: &[Regex]) -> Self {
         let literals = secrets.iter().filter_map(|secret| Regex::new(&regex::escape(secret)).ok());
-        Self { salt: salt.into(), extra: literals.chain(patterns.iter().cloned()).collect() }
+        Self {
+            salt: salt.into(),
+            extra: literals.chain(patterns.iter().cloned()).map(|secret| Rule { secret, harmless: None }).collect(),
+        }
     }
 
     fn placeholder(&self, secret: &str) -> String {
@@ -78,24 +105,25 @@ impl Redactor {
 
     /// The text without its secrets, and without NUL, which PostgreSQL can't store.
     pub fn clean<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let triggered = TRIGGER.is_match(text);
-        let mut secrets: Vec<Range<usize>> = Vec::new();
-        for rule in self.extra.iter().chain(triggered.then(|| RULES.iter()).into_iter().flatten()) {
-            if rule.is_match(text) {
-                let found = rule.captures_iter(text).filter_map(|c| c.iter().skip(1).flatten().next().or(c.get(0)));
-                secrets.extend(found.map(|secret| secret.range()));
-            }
-        }
-        if triggered {
-            let addresses = EMAIL.captures_iter(text).filter(|c| !NOT_DOMAINS.contains(&&c[1]));
-            let mut credentials: Vec<_> = secrets.iter().map(|secret| secret.end).collect();
-            credentials.sort_unstable();
+        let mut secrets: Vec<_> = self.extra.iter().flat_map(|rule| rule.find(text)).collect();
+        if TRIGGER.is_match(text) {
+            secrets.extend(RULES.iter().flat_map(|rule| rule.find(text)));
             // In `user:password@host.example.com` the host is no part of an address.
-            let is_address = |address: &regex::Match<'_>| {
-                address.as_str().find('@').is_some_and(|at| credentials.binary_search(&(address.start() + at)).is_err())
+            let ends: BTreeSet<_> = secrets.iter().map(|secret| secret.end).collect();
+            let is_address = |found: &Range<usize>| {
+                text[found.clone()].find('@').is_none_or(|at| !ends.contains(&(found.start + at)))
             };
-            secrets.extend(addresses.filter_map(|c| c.get(0)).filter(is_address).map(|address| address.range()));
+            secrets.extend(EMAIL.find(text).filter(is_address));
         }
+        self.hide(text, secrets)
+    }
+
+    /// For a model's text. It was shown only redacted text, and the general rules could break its JSON.
+    pub fn clean_configured<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        self.hide(text, self.extra.iter().flat_map(|rule| rule.find(text)).collect())
+    }
+
+    fn hide<'a>(&self, text: &'a str, mut secrets: Vec<Range<usize>>) -> Cow<'a, str> {
         secrets.retain(|secret| !secret.is_empty() && !text[secret.start..].starts_with(PLACEHOLDER));
         if secrets.is_empty() && !text.contains('\0') {
             return text.into();
@@ -149,6 +177,11 @@ mod tests {
         for (text, expected) in [
             ("postgres://app:p@ss@db.example.com/x", "postgres://X@db.example.com/x"),
             ("app:hunter2@tcp(db:3306)/x", "X@tcp(db:3306)/x"),
+            ("postgres://app:ab/c@d9@db:5432/x", "postgres://X@db:5432/x"),
+            ("ALTER USER a WITH PASSWORD 'hunter2'", "ALTER USER a WITH PASSWORD 'X'"),
+            ("SECRET_KEY_BASE=abc DB_PASSWORD_PROD=def", "SECRET_KEY_BASE=X DB_PASSWORD_PROD=X"),
+            ("<password>a</password> ?u=jo%40example.org&password%3Dabc", "<password>X</password> ?u=X&password%3DX"),
+            ("password: hunter, token: a1b2c3", "password: X, token: X"),
             ("Server=db;Password=hunter2;", "Server=db;Password=X;"),
             (r#"{"api_key": "two words", "n": 1}"#, r#"{"api_key": "X", "n": 1}"#),
             (r#"msg="{\"token\":\"abc\"}""#, r#"msg="{\"token\":\"X\"}""#),
@@ -171,6 +204,10 @@ mod tests {
             "nginx@sha256:0af7651916cd43dd",
             "prompt_tokens=120 bypass=true task-runner-0123456789abcdef",
             "password authentication failed",
+            "mysql connection to db-primary:3306, curl http://api-users/health",
+            "rabbit@mq-0.mq.svc.cluster.local sk-learn-worker-7d9f8b6c5d-x2x4q auth-token:8080",
+            "failed to refresh token: context deadline exceeded; Authorization: denied",
+            "PWD=/home/app secret=true http://registry:5000/app@sha256:0af7",
             "http://db.example.com:5432/path",
         ] {
             assert_eq!(redactor().clean(text), text);

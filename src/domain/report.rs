@@ -49,6 +49,7 @@ pub enum Reason {
     MaxSteps,
     Timeout,
     NoAnswer,
+    CutOff,
     /// The provider's error.
     Provider(String),
 }
@@ -221,7 +222,7 @@ pub struct Report {
     /// For a skipped incident, an investigated one with the same top suspect.
     pub same_suspect_as: Option<IncidentId>,
     pub feedback: Option<Feedback>,
-    /// The last ready report, while this one is not ready.
+    /// The last ready report, while this one is not ready. If this one is computed or salvaged, the last that was neither.
     #[schema(no_recursion)]
     pub previous: Option<Box<Report>>,
 }

@@ -171,7 +171,7 @@ pub struct Suspect {
     /// 0 to 1.
     pub score: f64,
     pub onset: Time,
-    /// The strongest first.
+    /// The most telling first.
     pub signals: Vec<Signal>,
     /// The suspect that this one's trouble comes from, if it looks like a symptom.
     pub explained_by: Option<String>,

@@ -80,7 +80,9 @@ impl Pod {
                 return Ok(Gate::Coalesced);
             };
             let (lane, has_started) = (incident.work.lane, incident.investigation == ReportStatus::Running);
-            if self.draining.is_cancelled() || lane == Lane::PacedForModel && !self.claimant.has_model {
+            // Work that can wait is left to a pod with a model, as long as there is one.
+            let is_for_others = lane != Lane::Live && !self.claimant.has_model && store.any_pod_has_model().await?;
+            if self.draining.is_cancelled() || is_for_others {
                 return Ok(Gate::Deferred);
             }
             if incident.alert.severity < floor && !has_started {

@@ -30,6 +30,8 @@ enum Stop {
     Lapsed,
     HandedOver,
     Panicked,
+    /// It ran far past every timeout, or its report could not be stored.
+    Stuck,
 }
 
 impl Pod {
@@ -45,7 +47,16 @@ impl Pod {
     pub(super) async fn record(&self, alive_for: Duration) -> store::Result<Time> {
         let slots = if self.draining.is_cancelled() { 0 } else { self.cap() };
         let min_severity = self.app.config.investigator.min_severity;
-        self.app.store.record_pod(PodRecord { id: &self.claimant.worker_id, slots, min_severity, alive_for }).await
+        self.app
+            .store
+            .record_pod(PodRecord {
+                id: &self.claimant.worker_id,
+                slots,
+                min_severity,
+                has_model: self.claimant.has_model,
+                alive_for,
+            })
+            .await
     }
 
     pub(super) async fn heartbeat(self: Arc<Self>) {
@@ -144,10 +155,13 @@ impl Pod {
                 }
             }
         };
+        let config = &self.app.config;
+        let longest = config.investigator.timeout + 2 * config.models.summarizer_timeout + Duration::from_secs(60);
         let ended = tokio::select! {
             biased;
             stop = lost => Err(stop),
             () = self.leaving.cancelled() => Err(Stop::HandedOver),
+            () = tokio::time::sleep(longest) => Err(Stop::Stuck),
             ended = AssertUnwindSafe(run).catch_unwind() => ended.map_err(|_| Stop::Panicked).and_then(|ended| ended.map_err(|Stale| Stop::Replaced)),
         };
         let stop = match ended {
@@ -158,7 +172,9 @@ impl Pod {
         if let Some(stop) = stop {
             tracing::info!("the run stopped: {stop:?}");
             if stop != Stop::Replaced {
-                let release = patiently(|| self.app.store.release_if_still_owner(lease, stop == Stop::Panicked));
+                let release = patiently(|| {
+                    self.app.store.release_if_still_owner(lease, matches!(stop, Stop::Panicked | Stop::Stuck))
+                });
                 let _ = timeout(self.claimant.lease, release).await;
             }
         }
@@ -167,7 +183,7 @@ impl Pod {
 
     async fn finish(&self, lease: Lease, outcome: &Outcome) -> Result<(), Stop> {
         let commit = patiently(|| self.app.store.finish_if_still_owner(lease, outcome));
-        let took = timeout(self.claimant.lease, commit).await.map_err(|_| Stop::Lapsed)?.ok_or(Stop::Replaced)?;
+        let took = timeout(self.claimant.lease, commit).await.map_err(|_| Stop::Stuck)?.ok_or(Stop::Replaced)?;
         let kind = match &outcome.findings {
             None => "failed",
             Some(findings) if findings.salvaged => "salvaged",

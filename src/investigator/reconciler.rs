@@ -67,9 +67,9 @@ impl Pod {
     async fn fill_once(self: &Arc<Self>) -> store::Result<usize> {
         let (store, settings) = (&self.app.store, &self.app.config.investigator);
         let mut found = 0;
-        for lane in [Lane::Admitted, Lane::PacedForModel, Lane::Paced] {
+        for lane in [Lane::Admitted, Lane::Backfill, Lane::Paced] {
             let room = self.room_for(lane);
-            if room == 0 || lane == Lane::PacedForModel && !self.claimant.has_model {
+            if room == 0 {
                 continue;
             }
             // More than there is room for, since peers go for the same first few.
@@ -112,7 +112,7 @@ impl Pod {
                 Ok(false) => {}
                 Err(error) => tracing::debug!("can't work through the inbox: {error}"),
             }
-            sleep(Duration::from_millis(200)).await;
+            sleep(Duration::from_millis(100)).await;
         }
     }
 

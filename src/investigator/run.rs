@@ -51,7 +51,7 @@ impl Pod {
             timeout: config.models.summarizer_timeout,
         };
         let (mut findings, reason) = match ending {
-            Ending::Answered(markdown) => (case.answered(markdown, summarizer).await, None),
+            Ending::Answered(markdown, cut) => (case.answered(markdown, cut.as_ref(), summarizer).await, cut),
             Ending::CutShort(reason) => (case.salvaged(&reason, summarizer).await, Some(reason)),
         };
         findings.unavailable.extend(unavailable);

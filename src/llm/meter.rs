@@ -69,7 +69,13 @@ impl<'a> Meter<'a> {
         // A request that is cut off may still be billed for its prompt.
         self.unused = (day, granted - prompt);
         let reply = model.complete(request, granted - prompt, deadline).await;
-        let usage = reply.as_ref().ok().and_then(|message| message.usage).unwrap_or_default();
+        let usage = match &reply {
+            Ok(message) => message.usage.unwrap_or_default(),
+            Err(_) if Instant::now() >= deadline => {
+                Usage { prompt_tokens: prompt, total_tokens: prompt, ..Usage::default() }
+            }
+            Err(_) => Usage::default(),
+        };
         self.unused = (day, granted - usage.total_tokens);
         self.usage += usage;
         reply

@@ -228,12 +228,13 @@ impl Model {
         let mut tool_calls =
             if turn.calls.is_empty() { text_calls::recover(&visible, request.tools) } else { turn.calls };
         for call in &mut tool_calls {
-            self.redactor.clean_in_place(&mut call.name);
-            self.redactor.clean_in_place(&mut call.arguments);
+            for text in [&mut call.name, &mut call.arguments] {
+                *text = self.redactor.clean_configured(text).into_owned();
+            }
         }
         Ok(Message {
             role: Role::Assistant,
-            content: self.redactor.clean(visible.trim()).into_owned(),
+            content: self.redactor.clean_configured(visible.trim()).into_owned(),
             tool_calls,
             model: Some(self.name.to_string()),
             usage: Some(usage),

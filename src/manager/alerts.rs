@@ -22,6 +22,8 @@ const MAX_LABEL: usize = 16 << 10;
 /// In characters. Longer annotations are cut, since they don't name the alert.
 const MAX_ANNOTATION: usize = 8000;
 
+const SUMMARIES: [&str; 3] = ["summary", "description", "message"];
+
 type Written = BTreeMap<String, Scalar>;
 /// Each alert, or why it was refused.
 pub type Parsed = Vec<Result<Notification, ApiError>>;
@@ -88,6 +90,9 @@ pub struct PlainAlert {
     /// `firing`, the default, or `resolved`.
     #[serde(deserialize_with = "lenient::text")]
     status: String,
+    /// Other fields are kept as annotations.
+    #[serde(flatten)]
+    others: BTreeMap<String, serde_json::Value>,
 }
 
 /// Prometheus holds a label with no value to be absent.
@@ -184,7 +189,7 @@ impl Reader<'_> {
             severity: first_of(&labels, &self.names.severity).and_then(|word| word.parse().ok()).unwrap_or_default(),
             value: written.values.values().find_map(|value| number(&value.0).ok()?).or(annotated("value")),
             threshold: annotated("threshold"),
-            summary: first_of(&annotations, &["summary", "description", "message"]).unwrap_or_default().into(),
+            summary: first_of(&annotations, &SUMMARIES).unwrap_or_default().into(),
             expr: url::form_urlencoded::parse(query.as_bytes())
                 .find(|(name, _)| name == "g0.expr")
                 .map(|(_, expr)| expr.into()),
@@ -195,7 +200,15 @@ impl Reader<'_> {
         Ok(Notification { sender, fingerprint, resolved, starts_at, ends_at, alert: self.finished(alert) })
     }
 
-    fn plain(&self, written: PlainAlert) -> Result<Notification, ApiError> {
+    fn plain(&self, mut written: PlainAlert) -> Result<Notification, ApiError> {
+        if written.others.contains_key("alerts") && written.rule.is_empty() {
+            return Err(ApiError::bad_request("this is a webhook's body: post it to /v1/alerts/webhook"));
+        }
+        let as_text = |value: &serde_json::Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+        let others = written.others.iter().filter(|(_, value)| !value.is_null()).take(MAX_LABELS);
+        let annotations: Labels = others.map(|(name, value)| (name.to_lowercase(), as_text(value))).collect();
+        // Left out of the identity, a `host` would merge the alerts of different hosts.
+        written.device_id = written.device_id.or(first_of(&annotations, &self.names.host).map(String::from));
         let (rule, mut labels) = (written.rule.trim(), labels(written.labels)?);
         if rule.is_empty() {
             return Err(ApiError::bad_request("rule: this field is needed"));
@@ -209,8 +222,10 @@ impl Reader<'_> {
                 ))
             })
         };
-        let severity =
-            Some(written.severity.as_str()).filter(|word| !word.is_empty()).or(first_of(&labels, &self.names.severity));
+        let named = || first_of(&labels, &self.names.severity).or(first_of(&annotations, &self.names.severity));
+        let severity = Some(written.severity.as_str()).filter(|word| !word.is_empty()).or_else(named);
+        let summary =
+            Some(written.summary.trim()).filter(|text| !text.is_empty()).or(first_of(&annotations, &SUMMARIES));
         let identity = [("rule", rule), ("device_id", written.device_id.as_deref().unwrap_or_default())];
         Ok(Notification {
             sender: Sender::Plain,
@@ -224,7 +239,8 @@ impl Reader<'_> {
                 device_id: written.device_id,
                 value: figure("value", &written.value)?,
                 threshold: figure("threshold", &written.threshold)?,
-                summary: written.summary.trim().into(),
+                summary: summary.unwrap_or_default().into(),
+                annotations,
                 labels,
                 ..Alert::default()
             }),
@@ -305,6 +321,18 @@ mod tests {
     fn an_untidy_plain_alert_reads_like_a_clean_one() {
         let clean = r#"{"rule":"Disk","severity":"critical","device_id":"7","value":93,"threshold":90,"fired_at":"2027-01-02T06:56:42Z","labels":{"机房":"北京"}}"#;
         assert_eq!(one(Sender::Plain, &format!("\u{feff}{PLAIN}\r\n")), one(Sender::Plain, clean));
+    }
+
+    #[test]
+    fn a_plain_alerts_other_fields_are_kept() {
+        let [one, two] = ["db-1", "db-2"].map(|host| {
+            one(Sender::Plain, &format!(r#"{{"rule":"A","Severity":"P1","host":"{host}","message":"full"}}"#))
+        });
+        assert_eq!(
+            (one.alert.severity, one.alert.device_id.as_deref(), one.alert.summary.as_str()),
+            (Severity::Critical, Some("db-1"), "full")
+        );
+        assert_ne!(one.fingerprint, two.fingerprint);
     }
 
     proptest! {

@@ -26,6 +26,8 @@ const INTERVAL: Duration = Duration::from_secs(60);
 const ATTEMPTS: (i64, i64) = (300, 10);
 
 struct Channel {
+    /// In the settings, from 1.
+    place: usize,
     key: String,
     settings: config::Channel,
     endpoint: Endpoint,
@@ -41,12 +43,12 @@ pub struct Notifier {
 
 impl Notifier {
     pub fn new(config: Arc<Config>, store: Store, metrics: Arc<Metrics>) -> anyhow::Result<Self> {
-        let channel = |settings: &config::Channel| {
+        let channel = |(place, settings): (usize, &config::Channel)| {
             let endpoint = Endpoint::new(settings.url.expose(), &settings.access(), Default::default())
                 .context("bad setting `notify`")?;
-            anyhow::Ok(Channel { key: settings.key(), settings: settings.clone(), endpoint })
+            anyhow::Ok(Channel { place, key: settings.key(), settings: settings.clone(), endpoint })
         };
-        let channels = config.notify.iter().map(channel).collect::<anyhow::Result<_>>()?;
+        let channels = (1..).zip(&config.notify).map(channel).collect::<anyhow::Result<_>>()?;
         Ok(Self { config, store, metrics, channels, posted: Notify::new() })
     }
 
@@ -122,7 +124,13 @@ impl Notifier {
             // A reply's body may repeat the address or the credentials.
             let cause =
                 if let HttpError::Status { status, .. } = error { status.to_string() } else { error.to_string() };
-            tracing::warn!(will_retry = retry_in.is_some(), "can't notify {:?}: {cause}", channel.settings.url);
+            let (place, incident_id) = (channel.place, deliveries[0].job.incident_id.0);
+            tracing::warn!(
+                incident_id,
+                will_retry = retry_in.is_some(),
+                "can't notify channel {place}, at {:?}: {cause}",
+                channel.settings.url
+            );
         }
         store.settle_deliveries(key, &deliveries, retry_in).await?;
         Ok(!deliveries.is_empty())

@@ -77,8 +77,9 @@ pub(super) fn message(config: &Config, incident: &Incident, report: &Report) -> 
         json!({"type": "header", "text": plain(&title(incident), 150)}),
         json!({"type": "section", "text": plain(&cause(report, &locale), 2000), "fields": fields}),
     ];
+    let shown = findings.evidence.iter().enumerate().filter(|(place, evidence)| *place < 3 || !evidence.verified);
     let evidence =
-        findings.evidence.iter().take(3).map(|evidence| format!("{}: {}", mark(evidence.verified), evidence.quote));
+        shown.map(|(_, evidence)| evidence).map(|evidence| format!("{}: {}", mark(evidence.verified), evidence.quote));
     let notes = evidence.chain(report.reason.as_ref().map(|reason| reason.text(&locale)));
     blocks.extend(notes.map(|note| json!({"type": "context", "elements": [plain(&note, 400)]})));
     blocks.push(link(&config.incident_url(incident.id), &locale.text("slack.open")));

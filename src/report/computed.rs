@@ -2,7 +2,7 @@
 
 use super::Case;
 use crate::{
-    domain::{Action, Correlation, Danger, Engine, Evidence, Findings, Kind, Locale, Pinpoint, Suspect, text},
+    domain::{Action, Correlation, Danger, Engine, Evidence, Findings, Kind, Locale, Pinpoint, Signal, Suspect, text},
     tools::CORRELATE,
 };
 
@@ -60,9 +60,12 @@ fn root_cause(correlation: &Correlation, locale: &Locale) -> String {
     let about = |key: &str, suspect: &Suspect| {
         // A change is part of the story even where another signal is stronger.
         let change = suspect.signals.iter().skip(1).find(|signal| matches!(signal.kind, Kind::Change | Kind::Rollout));
-        let why =
-            why(suspect, locale, 1) + &change.map(|change| format!("; {}", change.text(locale))).unwrap_or_default();
-        locale.fill(key, &[("target", &suspect.target.label()), ("why", &why), ("time", &suspect.onset.clock())])
+        // The suspects' list has the metric's name, and a service's host.
+        let unnamed =
+            suspect.signals.iter().take(1).chain(change).map(|signal| Signal { name: String::new(), ..signal.clone() });
+        let why = unnamed.map(|signal| signal.text(locale)).collect::<Vec<_>>().join("; ");
+        let target = suspect.target.service.clone().unwrap_or_else(|| suspect.target.label());
+        locale.fill(key, &[("target", &target), ("why", &why), ("time", &suspect.onset.clock())])
     };
     match correlation.suspects.first() {
         Some(first) if correlation.stands_out => about("report.cause", first),

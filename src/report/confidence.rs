@@ -55,7 +55,12 @@ fn is_same(ours: &Target, theirs: &Target) -> bool {
     }
 }
 
-pub(super) fn of_model(findings: &mut Findings, correlation: &Correlation, claimed: Option<f64>) {
+pub(super) fn of_model(
+    findings: &mut Findings,
+    correlation: &Correlation,
+    claimed: Option<f64>,
+    names_the_unknown: bool,
+) {
     let verified = findings.evidence.iter().filter(|evidence| evidence.verified).count() as f64;
     let share = verified / findings.evidence.len().max(1) as f64;
     let pinpoint = findings.pinpointed_target.as_ref();
@@ -77,6 +82,7 @@ pub(super) fn of_model(findings: &mut Findings, correlation: &Correlation, claim
     tally.missing_sources(correlation);
     tally.cap("no_verified_evidence", verified == 0.0, UNPROVEN);
     tally.cap("unverified_target", pinpoint.is_some_and(|pinpoint| !pinpoint.verified), UNPROVEN);
+    tally.cap("unknown_name", names_the_unknown, UNPROVEN);
     tally.cap("inconclusive", findings.inconclusive, 0.4);
     tally.cap("salvaged", findings.salvaged, SALVAGED);
     tally.cap("model_estimate", true, claimed.unwrap_or(1.0));

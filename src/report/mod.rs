@@ -48,12 +48,16 @@ impl Case<'_> {
         findings
     }
 
-    /// A report from the model's own answer.
-    pub async fn answered(&self, markdown: String, summarizer: Summarizer<'_, '_>) -> Findings {
+    /// A report from the model's own answer, which may have been `cut` off.
+    pub async fn answered(&self, markdown: String, cut: Option<&Reason>, summarizer: Summarizer<'_, '_>) -> Findings {
         let extracted = extract::extract(self, &markdown, summarizer).await;
         let (findings, claimed) = extracted
             .unwrap_or_else(|| (Findings { root_cause: first_paragraph(&markdown), ..Findings::default() }, None));
-        self.checked(Findings { engine: Some(Engine::Model), findings_md: markdown, ..findings }, claimed)
+        let findings_md = cut.map(|reason| self.note("note.salvaged", reason)).unwrap_or_default() + &markdown;
+        self.checked(
+            Findings { engine: Some(Engine::Model), salvaged: cut.is_some(), findings_md, ..findings },
+            claimed,
+        )
     }
 
     /// A report from a run that was cut short.
@@ -86,11 +90,13 @@ impl Case<'_> {
     }
 
     fn checked(&self, mut findings: Findings, claimed: Option<f64>) -> Findings {
-        verify::check(&mut findings, self.trail, &self.incident.alert);
+        let record = verify::Record::new(self.trail, &self.incident.alert);
+        record.check(&mut findings);
+        let names_the_unknown = record.lacks_a_name_in(&findings.root_cause);
         findings.model = self.last_model();
         findings.affected_window = findings.affected_window.or(Some(self.window()));
         findings.unavailable.extend(computed::gaps(self.correlation));
-        confidence::of_model(&mut findings, self.correlation, claimed);
+        confidence::of_model(&mut findings, self.correlation, claimed, names_the_unknown);
         findings
     }
 

@@ -24,15 +24,15 @@ impl Store {
         self.lock_installation(&mut tx).await?;
         // Pods that boot together share one limit.
         let under_way = self.sql("SELECT COUNT(*) FROM incidents WHERE requested > settled AND lane = $1");
-        let under_way: i64 = under_way.bind(Lane::PacedForModel as i64).fetch_one(&mut *tx).await?.try_get(0)?;
+        let under_way: i64 = under_way.bind(Lane::Backfill as i64).fetch_one(&mut *tx).await?.try_get(0)?;
         let limit = (i64::from(backfill.limit) - under_way).max(0);
         let (ids, found) = self.list_incidents_without_report(&mut tx, backfill, limit).await?;
-        let lane = if backfill.has_model { Lane::PacedForModel } else { Lane::Paced };
+
         let request = format!(
             "{REQUEST_PACED} WHERE id IN (SELECT CAST(value ->> 0 AS BIGINT) FROM @rows) AND requested = settled"
         );
         let rows: Vec<_> = ids.iter().map(|id| [id]).collect();
-        self.sql(&request).bind(to_json(&rows)).bind(lane as i64).execute(&mut *tx).await?;
+        self.sql(&request).bind(to_json(&rows)).bind(Lane::Backfill as i64).execute(&mut *tx).await?;
         tx.commit().await?;
         Ok((ids.len(), found - ids.len() as i64))
     }
@@ -62,7 +62,7 @@ impl Store {
             REQUEST_PACED.replace("$2", "$5")
         );
         let request = self.sql(&request).bind(backfill.since.0).bind(backfill.floor as i64).bind(booted.0);
-        let request = request.bind(i64::from(backfill.limit)).bind(Lane::PacedForModel as i64);
+        let request = request.bind(i64::from(backfill.limit)).bind(Lane::Backfill as i64);
         Ok(request.execute(&self.writer).await?.rows_affected())
     }
 }

@@ -12,6 +12,7 @@ pub struct PodRecord<'a> {
     /// Zero while it drains.
     pub slots: usize,
     pub min_severity: Severity,
+    pub has_model: bool,
     pub alive_for: Duration,
 }
 
@@ -28,10 +29,10 @@ impl Store {
     /// Returns the database's time.
     pub async fn record_pod(&self, pod: PodRecord<'_>) -> Result<Time> {
         let record = "
-            INSERT INTO pods (id, slots, min_severity, alive_until) VALUES ($1, $2, $3, @now + $4)
+            INSERT INTO pods (id, slots, min_severity, alive_until, has_model) VALUES ($1, $2, $3, @now + $4, $5)
             ON CONFLICT (id) DO UPDATE SET slots = excluded.slots, alive_until = excluded.alive_until RETURNING @now";
         let record = self.sql(record).bind(pod.id.to_owned()).bind(pod.slots as i64).bind(pod.min_severity as i64);
-        let rows = record.bind(millis(pod.alive_for)).fetch_all(&self.urgent).await?;
+        let rows = record.bind(millis(pod.alive_for)).bind(i64::from(pod.has_model)).fetch_all(&self.urgent).await?;
         rows.first().ok_or(super::Error::RowNotFound)?.try_get(0).map(Time)
     }
 
@@ -43,6 +44,11 @@ impl Store {
             FROM pods WHERE alive_until > @now AND slots > 0";
         let row = self.sql(fleet).fetch_one(&self.reader).await?;
         Ok(Fleet { pods: row.try_get(0)?, slots: row.try_get(1)?, running: row.try_get(2)?, free: row.try_get(3)? })
+    }
+
+    pub async fn any_pod_has_model(&self) -> Result<bool> {
+        let any = self.sql("SELECT id FROM pods WHERE alive_until > @now AND has_model = 1 LIMIT 1");
+        Ok(any.fetch_optional(&self.reader).await?.is_some())
     }
 
     /// The lowest floor among the live pods, whose settings may differ from a manager's.

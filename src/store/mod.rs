@@ -54,7 +54,7 @@ const SQLITE: Dialect = Dialect {
     setup: "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON",
     phrases: [
         ("@now", "CAST(unixepoch('subsec') * 1000 AS INTEGER)"),
-        ("@rows", "json_each($1)"),
+        ("@rows", "jsonb_each($1)"),
         ("@for_update", ""),
         ("@for_share", ""),
         ("@skip_locked", ""),

@@ -71,6 +71,12 @@ impl Store {
                 last => report.previous = last.map(Box::new),
             }
         }
+        // A re-trigger that met a dead provider or a spent budget must not hide a model's whole report.
+        if report.status == ReportStatus::Ready && report.reason.is_some() && job.generation > 1 {
+            let mut earlier = self.ready_reports(incident.id, 20).await?.into_iter();
+            report.previous =
+                earlier.find(|earlier| earlier.generation < job.generation && earlier.reason.is_none()).map(Box::new);
+        }
         if let (Some(window), None) = (&mut report.findings.affected_window, report.reused_from) {
             window.end = window.end.or(incident.resolved_at);
         }

@@ -137,11 +137,9 @@ impl McpServer {
         Ok(self.session().await?.specs.clone())
     }
 
-    /// The listed tools that the server does not have.
-    pub async fn missing_tools(&self) -> Result<Vec<&str>> {
-        let specs = self.specs().await?;
-        let listed = self.settings.read_only_tools.iter().map(String::as_str);
-        Ok(listed.filter(|tool| specs.iter().all(|spec| spec.name != self.offered_name(tool))).collect())
+    /// All of the server's tools, listed or not.
+    pub async fn tool_names(&self) -> Result<Vec<String>> {
+        Ok(self.session().await?.client.list_all_tools().await?.into_iter().map(|tool| tool.name.into()).collect())
     }
 
     pub(super) async fn call(&self, name: &str, arguments: Map<String, Value>) -> Result<Output, ToolError> {

@@ -346,3 +346,22 @@ async fn only_the_listed_tools_of_a_real_mcp_server_are_offered_and_called() {
         assert!(!model.asked()[0].body["tools"].to_string().contains("delete"));
     }
 }
+
+#[tokio::test]
+async fn an_answer_that_is_cut_off_says_so_and_does_not_hide_the_whole_report_before_it() {
+    let stack = Stack::new().await;
+    let is_again = |asked: &Asked| asked.prompt().contains("previous report");
+    let model = Model::new(
+        move |asked| if is_again(asked) { Say::CutOff(say("It was the").into()) } else { say("The cache.") },
+    )
+    .await;
+    let inquest = stack.start("serve", &[&model.config()]).await;
+    inquest.investigate(json!({"rule": "Slow"})).await;
+    inquest.retrigger(1).await;
+    let report = inquest.settled(1).await;
+    assert_eq!(
+        (&report["reason"]["code"], &report["previous"]["root_cause"]),
+        (&json!("cut_off"), &json!("The cache."))
+    );
+    assert!(text(&report["findings_md"]).starts_with("> Cut short"));
+}

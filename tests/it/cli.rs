@@ -59,7 +59,7 @@ async fn list_show_and_retrigger_read_well_and_keep_escape_codes_out() {
     let inquest = stack.start("serve", &[&model.config()]).await;
     let report = inquest.investigate(json!({"rule": "Slow\u{1b}[31m"})).await;
     for (arguments, code, expected) in [
-        (&["list", "cache", "--state", "ready"][..], 0, "warning   open    ready   Slow [31m  The [2J cache."),
+        (&["list", "cache", "--state", "ready"][..], 0, "warning   open    ready   Slow [31m  -      The [2J cache."),
         (&["list", "nothing"], 0, "No incidents."),
         (&["show", "1"], 0, "Root cause\n  The [2J cache.\n"),
         (&["show", "2"], 1, "there is no incident 2"),

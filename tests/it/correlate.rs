@@ -40,7 +40,7 @@ fn the_cause_comes_before_its_symptoms_and_its_onset_is_found() {
     let found = ranked(shop(END), "service=web", &[]);
     assert_eq!(
         (verdict(&found), found.onset),
-        (Some(("db (host db-1)".into(), Kind::Latency)), Some(Time::from_secs(END - 180)))
+        (Some(("db (host db-1)".into(), Kind::Cpu)), Some(Time::from_secs(END - 180)))
     );
     assert!(found.suspects[1..].iter().all(|suspect| suspect.explained_by.as_deref() == Some("db")), "{found:?}");
     assert_eq!(found.edges, [("web".into(), "cart".into()), ("cart".into(), "db".into())]);

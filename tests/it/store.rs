@@ -205,7 +205,7 @@ async fn pods_that_boot_together_backfill_once(_: &Stack, database: Database) {
     taken.sort_unstable();
     assert_eq!(taken, [(0, 2), (10, 2)]);
     assert_eq!(stores[0].backfill_settled_since(terms, Time(0)).await.unwrap(), 2);
-    assert_eq!(stores[0].owed(Lane::PacedForModel, Duration::ZERO, 100).await.unwrap().len(), 12);
+    assert_eq!(stores[0].owed(Lane::Backfill, Duration::ZERO, 100).await.unwrap().len(), 12);
 }
 
 async fn reservations_together_never_pass_the_budget(_: &Stack, database: Database) {

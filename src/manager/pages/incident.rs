@@ -149,6 +149,7 @@ fn cause(view: &View, report: &Report, written: Option<&Report>, measured: &Repo
                     } }
                 }
             } @else if let Some(suspect) = measured.correlation.patient_zero() {
+                @if !is_working { p.muted { (view.t("no_report")) } }
                 h3 { (view.t("top_suspect")) }
                 (target(&suspect.target))
                 @if let Some(signal) = suspect.signals.first() { p.muted { (signal.text(&view.locale)) } }

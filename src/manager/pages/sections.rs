@@ -27,7 +27,10 @@ pub fn firing(view: &View, incident: &Incident, correlation: &Correlation, axis:
         section.card {
             h2 { (view.t(if own.is_some() { "firing_series" } else if stand_in.is_some() { "strongest_signal" } else { "alert" })) }
             @if let Some(chart) = own.or(stand_in) {
-                p.expr { (text::clip(&chart.name, 300)) }
+                p.expr {
+                    @if let Some(suspect) = correlation.patient_zero().filter(|_| own.is_none()) { (suspect.target.name()) ": " }
+                    (text::clip(&chart.name, 300))
+                }
                 (chart::large(view, chart, own.and(threshold), axis, &correlation.changes))
             } @else {
                 p.muted { (view.t("no_series")) }
