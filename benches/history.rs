@@ -5,7 +5,7 @@ use std::time::Duration;
 use inquest::{
     config::Config,
     domain::{Lane, Severity, Time},
-    store::{Backfill, Store},
+    store::{Backfill, Bulk, Store},
 };
 
 use crate::{support::*, timed};
@@ -18,7 +18,7 @@ async fn grow(database: &Database, from: u32, to: u32) {
                                 requested, settled, requested_at, state, engine, root_cause, top_suspect)
          WITH RECURSIVE numbers (n) AS (SELECT {from} UNION ALL SELECT n + 1 FROM numbers WHERE n + 1 < {to})
          SELECT 2000000 - n, 'f' || n, 'Rule' || n % 97, 3 + n % 3, 'service' || n % 89, alert, 'rule' || n % 97 || ' pod-' || n, {at}, {at}, expires_at,
-                CASE WHEN n >= 200 THEN {at} END, 1, 1, {at}, CASE WHEN n % 50 = 7 THEN 'skipped' ELSE 'ready' END, engine, root_cause, 'service' || n % 83
+                CASE WHEN n >= 200 THEN {at} END, 1, 1, {at}, CASE WHEN n % 50 = 7 AND n % 3 < 2 THEN 'skipped' ELSE 'ready' END, engine, root_cause, 'service' || n % 83
          FROM numbers, incidents WHERE id = 1;
          INSERT INTO investigation_reports (incident_id, generation, status, locale, worker_id, findings, created_at)
          SELECT id, 1, state, 'en', 'pod', (SELECT findings FROM investigation_reports WHERE incident_id = 1), fired_at
@@ -77,6 +77,10 @@ pub async fn run() {
                 })
                 .await,
             ));
+            let catch_up = async || {
+                store.retrigger_in_bulk(Bulk::SkippedAndOpen, &Default::default(), Severity::Critical, 1).await.unwrap()
+            };
+            times.push(("catch-up scan", timed(31, catch_up).await));
             sizes.push(times);
         }
         for ((what, small), (_, large)) in sizes[0].iter().zip(&sizes[1]) {

@@ -51,6 +51,7 @@ CREATE INDEX incidents_by_state ON incidents (state, id);
 CREATE INDEX incidents_by_service ON incidents (service, id) WHERE service IS NOT NULL;
 CREATE INDEX incidents_by_suspect ON incidents (top_suspect, fired_at) WHERE top_suspect IS NOT NULL;
 CREATE INDEX open_incidents ON incidents (id) WHERE resolved_at IS NULL;
+CREATE INDEX open_incidents_by_time ON incidents (fired_at) WHERE resolved_at IS NULL;
 CREATE INDEX expiring_incidents ON incidents (expires_at) WHERE resolved_at IS NULL;
 CREATE INDEX owed_incidents ON incidents (lane, severity, id) WHERE requested > settled;
 CREATE INDEX modelless_incidents ON incidents (modelless_at) WHERE modelless_at IS NOT NULL;

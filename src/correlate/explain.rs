@@ -61,11 +61,13 @@ pub fn explain_by_dependencies(candidates: &mut BTreeMap<Target, Candidate<'_>>,
             let explanations = dependencies.iter().filter_map(|reached| {
                 let [death, resource, failing, slow] = *trouble.get(reached.service)?;
                 let (same, other) = if family == Failing { (failing, slow) } else { (slow, failing) };
+                // Trouble of another sort explains less, and so does each hop further away.
                 let shown = death.max(same).max(0.7 * other).max(0.7 * resource);
                 Some((shown * 0.85_f32.powi(reached.hops as i32 - 1), reached.service))
             });
             let mut explained = (0.0, "");
             for (shown, cause) in explanations {
+                // Whole once the dependency is about as troubled as its caller, and past the noise.
                 let share = (shown / (0.8 * clue.weight).max(1.0)).min(1.0).powi(2);
                 let lent = lent.entry(cause).or_default();
                 *lent = lent.max(share * clue.weight);

@@ -110,6 +110,8 @@ fn judge(points: &[Point], split: usize, meaning: Meaning, scratch: &mut Vec<f32
         return None;
     }
 
+    // The strength is the change's size, times five factors that each near 1 as a doubt goes: that it is
+    // too brief, within the noise, seen before, or measured on too few samples after or before.
     let scale = (before.abs() * meaning.headroom + meaning.floor).max(change * 0.01);
     let noise = sign * (quantile(baseline, toward(0.85)) - before);
     let z = change / (noise + 0.05 * scale);

@@ -174,9 +174,7 @@ fn measure(
         let events: HashMap<u32, f64> = rates(&count.samples).into_iter().filter(|(_, rate)| *rate > 0.0).collect();
         let means: Vec<_> =
             rates(&series.samples).into_iter().filter_map(|(at, sum)| Some((at, sum / events.get(&at)?))).collect();
-        return matches!(meaning.kind, Kind::Latency | Kind::ClientLatency | Kind::Errors)
-            .then(|| (narrow(&means), false))
-            .filter(|_| meaning.kind != Kind::Errors);
+        return matches!(meaning.kind, Kind::Latency | Kind::ClientLatency).then(|| (narrow(&means), false));
     }
     if meaning.shape == Shape::State && meaning.floor > 0.0 {
         // A start time is too large for f32 to show a restart.
@@ -185,9 +183,9 @@ fn measure(
     }
     let is_rate = meaning.shape == Shape::Flow && is_counter(series);
     let points = if is_rate { narrow(&rates(&series.samples)) } else { narrow(&series.samples) };
-    // A process that did not exist used nothing, and an error that had no series did not happen.
-    let was_zero =
-        target.cmd.is_some() || matches!(meaning.kind, Kind::Errors | Kind::Oom | Kind::Down | Kind::Restart);
+    // A process that did not exist used nothing, and an error or a write that had no series did not happen.
+    let was_zero = target.cmd.is_some()
+        || matches!(meaning.kind, Kind::Errors | Kind::Oom | Kind::Down | Kind::Restart | Kind::DiskIo);
     if was_zero && meaning.worse == super::knowledge::Worse::Higher {
         let zeros = watch.times_before(series, target).map(|at| (at, 0.0));
         return Some((zeros.chain(points).collect(), is_rate));

@@ -15,7 +15,8 @@ pub struct Backfill {
     pub has_model: bool,
 }
 
-const ELIGIBLE: &str = "resolved_at IS NULL AND fired_at >= $1 AND severity >= $2 AND requested = settled";
+/// `+ 0` keeps SQLite from walking the severity index, which holds nearly all of history.
+const ELIGIBLE: &str = "resolved_at IS NULL AND fired_at >= $1 AND severity + 0 >= $2 AND requested = settled";
 
 impl Store {
     /// Requests paced work for the incidents without a report. Returns how many it took and how many it left.
@@ -46,7 +47,7 @@ impl Store {
     ) -> Result<(Vec<IncidentId>, i64)> {
         let list = format!(
             "SELECT id, COUNT(*) OVER () FROM incidents
-             WHERE {ELIGIBLE} AND (state = 'not_started' OR (modelless_at IS NOT NULL AND $3 = 1))
+             WHERE {ELIGIBLE} AND CASE WHEN state = 'not_started' THEN 1 WHEN modelless_at IS NOT NULL THEN $3 END = 1
              ORDER BY fired_at DESC, id DESC LIMIT $4"
         );
         let list = self.sql(&list).bind(backfill.since.0).bind(backfill.floor as i64);

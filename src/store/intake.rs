@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use serde_json::{Value, json};
 use sqlx::Row;
 
 use super::{Columns, Result, Store, Tx, to_json};
@@ -159,17 +158,17 @@ impl Store {
         Ok(())
     }
 
-    async fn insert_incidents(&self, tx: &mut Tx, drafts: &[&Draft<'_>], now: Time) -> Result<()> {
-        let row = |draft: &&Draft<'_>| -> Option<Value> {
+    async fn insert_incidents<'a>(&self, tx: &mut Tx, drafts: &[&Draft<'a>], now: Time) -> Result<()> {
+        let row = |draft: &&Draft<'a>| {
             let Notification { fingerprint, alert, .. } = draft.opened_by?;
             let Episode { starts_at, expires_at, ended_at } = draft.episode;
-            Some(json!([
+            Some((
                 draft.id,
                 fingerprint,
-                alert.rule,
+                &alert.rule,
                 alert.severity as i64,
-                alert.service,
-                alert.device_id,
+                &alert.service,
+                &alert.device_id,
                 to_json(alert),
                 starts_at.0,
                 starts_at.min(now).0,
@@ -178,7 +177,7 @@ impl Store {
                 i64::from(draft.wants_run()),
                 if draft.wants_run() { "pending" } else { "not_started" },
                 words(alert),
-            ]))
+            ))
         };
         let insert = "
             INSERT INTO incidents (id, fingerprint, rule, severity, service, device_id, alert, starts_at, fired_at,
@@ -207,8 +206,8 @@ impl Store {
 
     /// A repeat that is more severe replaces the alert, and may lift it over the floor.
     async fn escalate(&self, tx: &mut Tx, id: i64, alert: &Alert) -> Result<Option<Job>> {
-        let replace = self.sql("UPDATE incidents SET severity = $2, alert = $3 WHERE id = $1");
-        replace.bind(id).bind(alert.severity as i64).bind(to_json(alert)).execute(&mut **tx).await?;
+        let replace = self.sql("UPDATE incidents SET severity = $2, alert = $3, words = $4 WHERE id = $1");
+        replace.bind(id).bind(alert.severity as i64).bind(to_json(alert)).bind(words(alert)).execute(&mut **tx).await?;
         let request = "
             UPDATE incidents SET requested = requested + 1, requested_at = @now, lane = 0, state = 'pending'
             WHERE id = $1 AND state = 'not_started' RETURNING id, requested";

@@ -86,12 +86,13 @@ impl Store {
     ) -> Result<Vec<Job>> {
         let condition = match bulk {
             Bulk::Skipped => "state = 'skipped'",
-            Bulk::SkippedAndOpen => "state = 'skipped' AND resolved_at IS NULL",
+            // Asked for all the time, so it must walk the open incidents and not every skipped one.
+            Bulk::SkippedAndOpen => "state || '' = 'skipped' AND resolved_at IS NULL",
             Bulk::Failed => "state = 'failed'",
             Bulk::Computed => "state = 'ready' AND engine = 'computed'",
         };
         let select = format!(
-            "SELECT id FROM incidents WHERE {condition} AND severity >= $1 ORDER BY severity DESC, id DESC LIMIT $2"
+            "SELECT id FROM incidents WHERE {condition} AND severity + 0 >= $1 ORDER BY severity + 0 DESC, id DESC LIMIT $2"
         );
         let rows = self.sql(&select).bind(floor as i64).bind(limit).fetch_all(&self.reader).await?;
         let ids: Vec<[i64; 1]> = rows.iter().map(|row| Ok([row.try_get(0)?])).collect::<Result<_>>()?;
