@@ -33,6 +33,20 @@ pub fn share_with_named_dependencies(clues: &mut Vec<Weighed<'_>>, graph: &Graph
     clues.extend(shared);
 }
 
+/// A slow network, or a dependency with no metrics, shows only in the latency of its callers' calls.
+pub fn share_with_callees(clues: &mut Vec<Weighed<'_>>, graph: &Graph<'_>) {
+    let mut shared = Vec::new();
+    for Weighed { clue, .. } in clues.iter().filter(|weighed| weighed.clue.signal.kind == Kind::ClientLatency) {
+        let (caller, callees) = (clue.target.name(), graph.dependencies(&clue.target.name(), 1));
+        let weight = 0.5 * clue.strength / (callees.len() as f32).sqrt();
+        shared.extend(callees.iter().map(|callee| {
+            let signal = Signal { name: format!("{caller}: {}", clue.signal.name), ..clue.signal.clone() };
+            Weighed { clue: Clue { target: Target::service(callee.service), signal, ..*clue }, track: None, weight }
+        }));
+    }
+    clues.extend(shared);
+}
+
 /// Slowness and errors travel up to callers: what a dependency shows too is not the caller's own.
 pub fn explain_by_dependencies(candidates: &mut BTreeMap<Target, Candidate<'_>>, graph: &Graph<'_>) {
     use Family::*;

@@ -18,7 +18,7 @@ mod traces;
 mod tracks;
 
 pub use graph::Graph;
-pub use knowledge::{edge_of, fetch_priority, unit_of};
+pub use knowledge::{edge_of, fetch_priority};
 pub use logs::{Pattern, TROUBLE_WORDS, group_lines};
 pub use rank::{Question, rank};
 pub use rule::Rule;

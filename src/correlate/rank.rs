@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use super::{
     Clue, Graph, Observations,
     candidate::{Candidate, Family, Weighed, identity, nature},
-    explain::{explain_by_dependencies, explain_by_tenants, share_with_named_dependencies},
+    explain::{explain_by_dependencies, explain_by_tenants, share_with_callees, share_with_named_dependencies},
     knowledge::Rows,
     onset::{Timing, find_onset},
     shift,
@@ -173,6 +173,7 @@ pub fn rank(observed: &[&Observations], question: &Question<'_>) -> Correlation 
 
     let graph = Graph::new(question.edges.iter().chain(observed.iter().flat_map(|observations| &observations.edges)));
     share_with_named_dependencies(&mut clues, &graph);
+    share_with_callees(&mut clues, &graph);
 
     let mut candidates: BTreeMap<Target, Candidate<'_>> = BTreeMap::new();
     for mut clue in clues {

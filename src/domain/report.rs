@@ -3,7 +3,7 @@ use std::{fmt, ops::AddAssign};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Correlation, Feedback, IncidentId, IncidentStatus, Locale, Severity, Target, Time};
+use super::{Correlation, Feedback, IncidentId, IncidentStatus, Job, Locale, Severity, Target, Time};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -230,6 +230,11 @@ pub struct Report {
 impl Report {
     pub fn because(self, reason: Option<Reason>) -> Self {
         Self { status_reason: reason.as_ref().map(Reason::to_string), reason, ..self }
+    }
+
+    /// Where this report's trail is stored.
+    pub fn job(&self) -> Job {
+        Job { incident_id: self.reused_from.unwrap_or(self.incident_id), generation: self.generation }
     }
 
     /// This report if it is ready, or else the last one that was.

@@ -20,7 +20,7 @@ kind.errors: { en: "Errors", zh: "错误", de: "Fehler", fr: "Erreurs", ko: "오
 kind.success: { en: "Success rate", zh: "成功率", de: "Erfolgsquote", fr: "Taux de succès", ko: "성공률" }
 kind.latency: { en: "Latency", zh: "延迟", de: "Latenz", fr: "Latence", ko: "지연 시간" }
 kind.rollout: { en: "Rollout", zh: "发布", de: "Rollout", fr: "Déploiement", ko: "배포" }
-kind.client_latency: { en: "Latency of its calls", zh: "对外调用延迟", de: "Latenz seiner Aufrufe", fr: "Latence de ses appels", ko: "외부 호출 지연 시간" }
+kind.client_latency: { en: "Call latency", zh: "调用延迟", de: "Aufruflatenz", fr: "Latence des appels", ko: "호출 지연 시간" }
 kind.traffic: { en: "Traffic", zh: "流量", de: "Last", fr: "Trafic", ko: "트래픽" }
 kind.network: { en: "Network", zh: "网络", de: "Netzwerk", fr: "Réseau", ko: "네트워크" }
 kind.other: { en: "Metric", zh: "指标", de: "Metrik", fr: "Métrique", ko: "메트릭" }

@@ -10,7 +10,7 @@ use crate::domain::{
     lenient::{Scalar, or_default},
 };
 
-/// Jaeger searches one service at a time. This many are tried when the query names none that it knows.
+/// Jaeger searches one service at a time. This many are tried when the query names none.
 const SERVICES: usize = 5;
 
 pub struct Jaeger(pub(super) Server);

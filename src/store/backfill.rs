@@ -2,7 +2,7 @@
 
 use sqlx::Row;
 
-use super::{Result, Store, Tx, requests::REQUEST_PACED, to_json};
+use super::{Result, Store, Tx, requests::request_paced, to_json};
 use crate::domain::{IncidentId, Lane, Severity, Time};
 
 #[derive(Debug, Clone, Copy)]
@@ -30,10 +30,11 @@ impl Store {
         let (ids, found) = self.list_incidents_without_report(&mut tx, backfill, limit).await?;
 
         let request = format!(
-            "{REQUEST_PACED} WHERE id IN (SELECT CAST(value ->> 0 AS BIGINT) FROM @rows) AND requested = settled"
+            "{} WHERE id IN (SELECT CAST(value ->> 0 AS BIGINT) FROM @rows) AND requested = settled",
+            request_paced(Lane::Backfill)
         );
         let rows: Vec<_> = ids.iter().map(|id| [id]).collect();
-        self.sql(&request).bind(to_json(&rows)).bind(Lane::Backfill as i64).execute(&mut *tx).await?;
+        self.sql(&request).bind(to_json(&rows)).execute(&mut *tx).await?;
         tx.commit().await?;
         Ok((ids.len(), found - ids.len() as i64))
     }
@@ -60,10 +61,10 @@ impl Store {
     pub async fn backfill_settled_since(&self, backfill: Backfill, booted: Time) -> Result<u64> {
         let request = format!(
             "{} WHERE id IN (SELECT id FROM incidents WHERE modelless_at >= $3 AND {ELIGIBLE} LIMIT $4 @skip_locked)",
-            REQUEST_PACED.replace("$2", "$5")
+            request_paced(Lane::Backfill)
         );
         let request = self.sql(&request).bind(backfill.since.0).bind(backfill.floor as i64).bind(booted.0);
-        let request = request.bind(i64::from(backfill.limit)).bind(Lane::Backfill as i64);
+        let request = request.bind(i64::from(backfill.limit));
         Ok(request.execute(&self.writer).await?.rows_affected())
     }
 }

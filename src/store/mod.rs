@@ -46,7 +46,7 @@ type Tx = Transaction<'static, Any>;
 struct Dialect {
     begin: &'static str,
     setup: &'static str,
-    phrases: [(&'static str, &'static str); 5],
+    phrases: [(&'static str, &'static str); 6],
 }
 
 const SQLITE: Dialect = Dialect {
@@ -54,6 +54,7 @@ const SQLITE: Dialect = Dialect {
     setup: "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON",
     phrases: [
         ("@now", "CAST(unixepoch('subsec') * 1000 AS INTEGER)"),
+        ("@rows_in_4", "jsonb_each($4)"),
         ("@rows", "jsonb_each($1)"),
         ("@for_update", ""),
         ("@for_share", ""),
@@ -69,6 +70,7 @@ const POSTGRES: Dialect = Dialect {
             SET enable_seqscan = off; SET jit = off; SET client_min_messages = warning",
     phrases: [
         ("@now", "CAST(extract(epoch FROM statement_timestamp()) * 1000 AS BIGINT)"),
+        ("@rows_in_4", "jsonb_array_elements(CAST($4 AS jsonb))"),
         ("@rows", "jsonb_array_elements(CAST($1 AS jsonb))"),
         ("@for_update", "FOR NO KEY UPDATE"),
         ("@for_share", "FOR SHARE"),

@@ -28,13 +28,6 @@ fn report(row: &AnyRow) -> Result<Report> {
     Ok(report.because(row.json("reason")?))
 }
 
-impl Report {
-    /// Where this report's trail is stored.
-    pub fn job(&self) -> Job {
-        Job { incident_id: self.reused_from.unwrap_or(self.incident_id), generation: self.generation }
-    }
-}
-
 impl Store {
     /// One generation as it is stored, with nothing added.
     pub async fn stored_report(&self, job: Job) -> Result<Option<Report>> {

@@ -24,10 +24,14 @@ pub enum Bulk {
     Computed,
 }
 
-/// The start of every request for paced work: `$2` is the lane.
-pub(super) const REQUEST_PACED: &str = "
-    UPDATE incidents
-    SET requested = requested + 1, requested_at = @now, lane = $2, state = 'pending', recheck_at = NULL, modelless_at = NULL";
+/// The start of every request for paced work.
+pub(super) fn request_paced(lane: Lane) -> String {
+    format!(
+        "UPDATE incidents SET requested = requested + 1, requested_at = @now, lane = {}, state = 'pending',
+                              recheck_at = NULL, modelless_at = NULL",
+        lane as i64
+    )
+}
 
 /// True for an incident that no pod is running.
 const UNLEASED: &str = "NOT EXISTS (
@@ -97,12 +101,13 @@ impl Store {
         let rows = self.sql(&select).bind(floor as i64).bind(limit).fetch_all(&self.reader).await?;
         let ids: Vec<[i64; 1]> = rows.iter().map(|row| Ok([row.try_get(0)?])).collect::<Result<_>>()?;
         let update = format!(
-            "{REQUEST_PACED}, locale = COALESCE($3, locale), hint = COALESCE($4, hint)
-             WHERE id IN (SELECT CAST(value ->> 0 AS BIGINT) FROM @rows) AND {condition} RETURNING id, requested"
+            "{}, locale = COALESCE($2, locale), hint = COALESCE($3, hint)
+             WHERE id IN (SELECT CAST(value ->> 0 AS BIGINT) FROM @rows) AND {condition} RETURNING id, requested",
+            request_paced(Lane::Paced)
         );
         let mut jobs = Vec::new();
         for chunk in ids.chunks(1000) {
-            let query = self.sql(&update).bind(to_json(&chunk)).bind(Lane::Paced as i64);
+            let query = self.sql(&update).bind(to_json(&chunk));
             let query = query.bind(request.locale.as_ref().map(ToString::to_string)).bind(request.hint.clone());
             for row in query.fetch_all(&self.writer).await? {
                 jobs.push(row.job()?);

@@ -40,9 +40,8 @@ impl Store {
         let append = format!(
             "INSERT INTO chat_messages (incident_id, generation, fence, seq, role, step, message, raw)
              SELECT $1, $2, $3, CAST(value ->> 0 AS BIGINT), value ->> 1, CAST(value ->> 2 AS BIGINT), value ->> 3, value ->> 4
-             FROM {} WHERE EXISTS (SELECT 1 FROM investigation_reports WHERE {STILL_OWNER} @for_share)
-             ON CONFLICT (incident_id, generation, seq) DO UPDATE SET fence = excluded.fence",
-            self.dialect.phrases[1].1.replace("$1", "$4")
+             FROM @rows_in_4 WHERE EXISTS (SELECT 1 FROM investigation_reports WHERE {STILL_OWNER} @for_share)
+             ON CONFLICT (incident_id, generation, seq) DO UPDATE SET fence = excluded.fence"
         );
         let row = |(seq, message): (usize, &Message)| {
             (seq, message.role.name(), message.step, to_json(message), message.raw.as_ref().map(to_json))

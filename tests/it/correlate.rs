@@ -138,6 +138,14 @@ fn a_target_that_is_down_or_silent_and_errors_that_appear_are_signals() {
 }
 
 #[test]
+fn a_dependency_with_no_metrics_is_suspected_when_calls_to_it_slow_down() {
+    let calls = counter(gauge("traces_service_graph_request_total", "client=web server=db", step(9.0, 9.0)));
+    let slow = ["http_server_latency_seconds", "http_client_latency_seconds"]
+        .map(|name| gauge(name, "service=web", step(0.02, 2.0)));
+    assert_eq!(ranked([&slow[..], &[calls]].concat(), "service=web", &[]).suspects[0].target.name(), "db");
+}
+
+#[test]
 fn a_change_just_before_the_onset_decides_between_equals() {
     let all = ["a", "b"].map(|service| gauge("latency_seconds", &format!("service={service}"), step(0.1, 2.0)));
     let change = |service: &str, back| Change {
