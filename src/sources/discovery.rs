@@ -187,7 +187,9 @@ impl Prometheus {
 
         let history = per_minute.first().map_or(0, |first| window.end.secs().saturating_sub(first.0)) + 60;
         let length = if interval < 15 { history.min(1800) } else { interval * POINTS };
-        let step = length.div_ceil(POINTS * 3 / 2).next_multiple_of(interval);
+        // Sparse samples drift against a grid of their own interval, which would drop some and date all late.
+        let step =
+            if interval >= 60 { interval / 2 } else { length.div_ceil(POINTS * 3 / 2).next_multiple_of(interval) };
         Ok((Window::ending(window.end, Duration::from_secs(length.into())), Duration::from_secs(step.into())))
     }
 
