@@ -23,7 +23,7 @@ struct Rule {
 
 static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
     let assigned = |name: &str| format!(r#"(?i){name}\\?["']?[ \t]*(?:=>|[:=]|%3D)[ \t]*{VALUE}"#);
-    let no_value = r#"[:=] *"?(?i:true|false|null|none|nil)"?$"#;
+    let no_value = r#"^[^:=]*[:=] *"?(?i:true|false|null|none|nil)"?$"#;
     let compile = |pattern: &str| Regex::new(pattern).expect("a valid pattern");
     [
         (r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|$))", ""),
@@ -33,7 +33,7 @@ static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
         (r"(?i)bearer +([a-z._~+/=-]*[0-9][a-z0-9._~+/=-]{6,}|[a-z0-9._~+/=-]{20,})", ""),
         (r#"(?i)cookie: *([^\s=]+=[^\n"]+)"#, ""),
         (&assigned(PASSWORD), &format!("{no_value}|^PWD=/|^(?i:password_(file|path))")),
-        (&assigned(KEY), &format!("{no_value}|: [a-z-]{{1,15}}:?$|:[0-9]{{2,5}}$")),
+        (&assigned(KEY), &format!("{no_value}|^(?i:token|secret|signature|credentials?): [a-z-]{{1,15}}:?$|^[^:=]*:[0-9]{{2,5}}$")),
         (r"(?i)(?:password|identified by) +'([^'\n]+)'|<(?:password|secret|token|apikey)>([^<]+)<|[?&]sig=([^\s&]{12,})", ""),
         (&format!(r"(?i)--[a-z0-9-]*(?:password|passwd|pass|secret|token|api-?key|access-?key) +{VALUE}"), ""),
         (r#"(?:mysql|mariadb)[a-z]* (?:[^\n]*? )?-p([^\s"]+)|redis-cli (?:[^\n]*? )?-a +([^\s"]+)"#, ""),
@@ -181,6 +181,7 @@ mod tests {
             ("ALTER USER a WITH PASSWORD 'hunter2'", "ALTER USER a WITH PASSWORD 'X'"),
             ("SECRET_KEY_BASE=abc DB_PASSWORD_PROD=def", "SECRET_KEY_BASE=X DB_PASSWORD_PROD=X"),
             ("<password>a</password> ?u=jo%40example.org&password%3Dabc", "<password>X</password> ?u=X&password%3DX"),
+            ("token=admin:1234 password=a=true api_key: letters", "token=X password=X api_key: X"),
             ("password: hunter, token: a1b2c3", "password: X, token: X"),
             ("Server=db;Password=hunter2;", "Server=db;Password=X;"),
             (r#"{"api_key": "two words", "n": 1}"#, r#"{"api_key": "X", "n": 1}"#),

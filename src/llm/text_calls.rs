@@ -41,7 +41,8 @@ pub(super) fn recover(text: &str, tools: &[ToolSpec]) -> Vec<ToolCall> {
             .map(|p| Regex::new(p).expect("a valid pattern"))
     });
     // A finished report may quote the calls that it made.
-    if tools.is_empty() || text.lines().filter(|line| line.starts_with('#') || line.starts_with("**")).count() >= 3 {
+    let titles = |mark: &str| text.lines().filter(|line| line.starts_with(mark)).count();
+    if tools.is_empty() || titles("## ") >= 2 || titles("#") + titles("**") >= 3 {
         return Vec::new();
     }
     let call = |name: &str, arguments: &Value| ToolCall {
@@ -103,6 +104,7 @@ mod tests {
 
     #[test]
     fn a_quoted_log_line_or_a_cited_call_is_no_call() {
+        assert_eq!(calls("## Cause\nquery_promql({\"expr\": \"up\"})\n## Next"), []);
         assert_eq!(calls("### Cause\n**Evidence**\nquery_promql({\"expr\": \"up\"})\n### Next"), []);
         assert_eq!(calls(r#"query_promql showed up{job="a"}, and the log said {"name": "db", "args": 1}"#), []);
     }
