@@ -37,3 +37,4 @@ mod providers;
 mod store;
 #[allow(dead_code, reason = "the benchmarks use the rest")]
 mod support;
+mod upgrade;
