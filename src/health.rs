@@ -23,7 +23,12 @@ pub struct Health {
 
 #[derive(Serialize, ToSchema)]
 struct Readiness {
+    /// Whether the database takes writes.
     database: bool,
+    /// Why it does not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(required = false)]
+    problem: Option<&'static str>,
     queue: bool,
     shutting_down: bool,
 }
@@ -38,12 +43,25 @@ async fn healthz() -> &'static str {
     "ok\n"
 }
 
+/// In words of our own, since the database's may name its address.
+async fn database_problem(app: &App) -> Option<&'static str> {
+    match timeout(PATIENCE, app.store.check_writable()).await {
+        Ok(Ok(())) => None,
+        Ok(Err(store::Error::OutOfSpace)) => Some("the database's disk is full"),
+        Ok(Err(store::Error::Database(sqlx::Error::Database(_)))) => {
+            Some("the database refuses writes: its disk may be full, or it is read-only")
+        }
+        _ => Some("the database does not answer"),
+    }
+}
+
 /// The process can do its work.
 #[utoipa::path(get, path = "/readyz", tag = "health", security(()), responses((status = 200, body = Readiness), (status = 503, body = Readiness)))]
 async fn readyz(State(Health { app, needs_queue, shutdown }): State<Health>) -> (StatusCode, Json<Readiness>) {
-    let (database, queue) = tokio::join!(timeout(PATIENCE, app.store.ping()), app.queue.check());
+    let (problem, queue) = tokio::join!(database_problem(&app), app.queue.check());
     let state = Readiness {
-        database: matches!(database, Ok(Ok(()))),
+        database: problem.is_none(),
+        problem,
         queue: queue.is_ok(),
         shutting_down: shutdown.is_cancelled(),
     };
@@ -56,14 +74,14 @@ async fn readyz(State(Health { app, needs_queue, shutdown }): State<Health>) -> 
     responses((status = 200, body = String, content_type = "application/openmetrics-text")))]
 async fn metrics(State(Health { app, .. }): State<Health>) -> impl IntoResponse {
     let refresh = async {
-        let (fleet, (depth, age), tokens) =
+        let (fleet, backlog, tokens) =
             tokio::try_join!(app.store.fleet(), app.store.backlog(), app.store.tokens_today())?;
         let metrics = &app.metrics;
         metrics.fleet_pods.set(fleet.pods);
         metrics.fleet_slots.set(fleet.slots);
         metrics.fleet_slots_busy.set(fleet.running);
-        metrics.queue_depth.set(depth);
-        metrics.queue_age.set(age.as_secs() as i64);
+        metrics.queue_depth.set(backlog.depth);
+        metrics.queue_age.set(backlog.age_seconds);
         metrics.tokens_today.set(tokens);
         store::Result::Ok(())
     };

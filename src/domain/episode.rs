@@ -1,125 +1,160 @@
-//! An incident's identity: whether a notification repeats an incident, closes it or opens the next.
+//! An incident's identity: whether a notice repeats an incident, closes it or opens the next.
+//!
+//! One rule comes before all others: a firing alert leaves an open incident. A late copy of a firing looks exactly like
+//! an alert that fires again with its old start, as it does when Alertmanager has lost Prometheus for a while.
 
 use std::time::Duration;
 
-use super::{Alert, Time};
+use super::{Alert, Time, replicas::Replicas};
 
 /// A flapping alert shows the last report for this long before it buys a new run.
 pub const REUSE: Duration = Duration::from_secs(600);
+/// Well above the longest `repeat_interval` in common use.
+const WEBHOOK_SILENCE: Duration = Duration::from_secs(2 * 24 * 3600);
+const PLAIN_SILENCE: Duration = Duration::from_secs(3600);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Sender {
     /// Alertmanager or Grafana.
     Webhook,
-    /// Prometheus or vmalert, posting as to an Alertmanager.
+    /// Prometheus or vmalert, posting as to an Alertmanager. They name no status, so it is read from their times.
     Direct,
     Plain,
 }
 
 /// One alert as it arrived.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Notification {
+pub struct Notice {
     pub sender: Sender,
     pub fingerprint: String,
+    /// Whether the sender says so in words.
     pub resolved: bool,
     pub starts_at: Option<Time>,
     pub ends_at: Option<Time>,
     pub alert: Alert,
 }
 
-/// The newest incident with a notification's fingerprint.
-#[derive(Debug, Clone, Copy, PartialEq)]
+/// What a notice says of its alert.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum News {
+    Firing {
+        until: Time,
+    },
+    Resolved,
+    /// A resolution that is known to be of the newest episode, whatever its times say.
+    ResolvedForCertain,
+    Old,
+}
+
+/// The life of one incident.
+#[derive(Debug, Clone, PartialEq)]
 pub struct Episode {
+    /// By the sender's clock.
     pub starts_at: Time,
+    /// The same, but never later than we first heard of it.
+    pub fired_at: Time,
     pub expires_at: Time,
     /// When its sender said that it had ended. Silence does not set this.
     pub ended_at: Option<Time>,
+    pub replicas: Replicas,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// What a notice has done to the newest episode of its fingerprint.
+#[derive(Debug, Clone, PartialEq)]
 pub enum Step {
-    /// A new incident, which closes any open one.
-    Open,
-    /// The same incident, still firing.
-    Repeat,
-    Resolve,
-    /// A resolution whose firing was never seen. It is kept, so that the late firing opens nothing.
-    Record,
-    /// News of something that is over.
+    /// It has ended, and this one follows. A resolution whose firing was never seen gives one that is over already.
+    Next(Episode),
+    /// It fires, still or again.
+    Firing,
+    Resolved,
+    /// The notice is about something else, which is over.
     Nothing,
 }
 
-impl Notification {
-    /// When the incident closes if nothing more is heard.
-    pub fn expires_at(&self, now: Time) -> Time {
-        match self.sender {
-            Sender::Webhook => now + Duration::from_secs(2 * 24 * 3600),
-            Sender::Direct => self.ends_at.unwrap_or(now + Duration::from_secs(300)),
-            Sender::Plain => now + Duration::from_secs(3600),
+impl Notice {
+    /// Updates `last`, the newest episode with this fingerprint.
+    pub fn apply(&self, mut last: Option<&mut Episode>, now: Time) -> Step {
+        let mut replicas = last.as_ref().map(|last| last.replicas.clone()).unwrap_or_default();
+        let news = match self.sender {
+            Sender::Direct => replicas.hear(self, last.as_deref(), now),
+            _ if self.resolved => News::Resolved,
+            Sender::Webhook => News::Firing { until: now + WEBHOOK_SILENCE },
+            Sender::Plain => News::Firing { until: now + PLAIN_SILENCE },
+        };
+        if let Some(last) = &mut last {
+            if let Some(step) = self.continue_episode(last, news, now) {
+                last.replicas = replicas;
+                return step;
+            }
+            last.ended_at = last.ended_at.or(Some(self.starts_at.unwrap_or(now).min(last.expires_at).min(now)));
+        }
+        let starts_at = self.starts_at.unwrap_or(now);
+        let mut next = Episode { starts_at, fired_at: starts_at.min(now), expires_at: now, ended_at: None, replicas };
+        match news {
+            News::Firing { until } => next.expires_at = until,
+            _ if self.starts_at.is_some() => next.end(self.ends_at, now),
+            _ => return Step::Nothing,
+        }
+        Step::Next(next)
+    }
+
+    /// `None` when the notice begins the next episode.
+    fn continue_episode(&self, last: &mut Episode, news: News, now: Time) -> Option<Step> {
+        match news {
+            News::Firing { until } if self.repeats(last, now) => {
+                (last.expires_at, last.ended_at) = (until, None);
+                Some(Step::Firing)
+            }
+            News::Firing { .. } => None,
+            News::Resolved if self.follows(last, now) => None,
+            News::Resolved if !self.can_end(last, now) => Some(Step::Nothing),
+            News::Resolved | News::ResolvedForCertain => {
+                if last.ended_at.is_none() {
+                    last.end(self.ends_at, now);
+                }
+                Some(Step::Resolved)
+            }
+            News::Old => Some(Step::Nothing),
         }
     }
 
-    pub fn step(&self, last: Option<Episode>, now: Time) -> Step {
-        let fresh = match (self.resolved, self.starts_at) {
-            (false, _) => Step::Open,
-            (true, Some(_)) => Step::Record,
-            (true, None) => Step::Nothing,
-        };
-        let Some(last) = last else { return fresh };
-        let same = if self.resolved { Step::Resolve } else { Step::Repeat };
-        let open = last.ended_at.is_none() && now < last.expires_at;
+    fn repeats(&self, last: &Episode, now: Time) -> bool {
+        let (is_open, is_same_start) = (last.is_open(now), self.starts_at == Some(last.starts_at));
         match (self.sender, self.starts_at) {
-            (Sender::Webhook, Some(start)) if start > last.starts_at => fresh,
-            (Sender::Webhook, Some(start)) if start == last.starts_at && last.ended_at.is_none() => same,
-            (Sender::Webhook, Some(_)) if open && !self.resolved => Step::Repeat,
-            (Sender::Webhook, Some(_)) => Step::Nothing,
-            _ if self.resolved && self.ends_at.is_some_and(|end| end < last.starts_at) => Step::Nothing,
-            _ if open => same,
-            (_, Some(start)) if start <= last.starts_at && (self.resolved || last.ended_at.is_some()) => Step::Nothing,
-            (Sender::Direct, Some(start)) if last.ended_at.is_some_and(|end| start < end) => Step::Nothing,
-            _ => fresh,
+            (Sender::Webhook, Some(start)) => is_same_start || is_open && start < last.starts_at,
+            _ if is_open => true,
+            // Another replica has resolved it, while this one still sees it.
+            (Sender::Direct, Some(start)) => last.ended_at.is_some_and(|end| is_same_start || start < end),
+            _ => is_same_start && last.ended_at.is_some(),
         }
+    }
+
+    /// Whether a resolution is of a later episode than `last`.
+    fn follows(&self, last: &Episode, now: Time) -> bool {
+        let Some(start) = self.starts_at.filter(|start| *start > last.starts_at) else { return false };
+        match last.ended_at {
+            Some(end) => start > end,
+            None => self.sender == Sender::Webhook || !last.is_open(now),
+        }
+    }
+
+    /// A resolution may name another start than the firing did, since replicas each have their own. It is of an
+    /// earlier episode only if it ends before `last` began.
+    fn can_end(&self, last: &Episode, now: Time) -> bool {
+        let overlaps = |end: Time| end >= last.starts_at || (last.fired_at..=now).contains(&end);
+        self.starts_at == Some(last.starts_at) || self.ends_at.map_or(last.is_open(now), overlaps)
+    }
+}
+
+impl Episode {
+    pub(super) fn is_open(&self, now: Time) -> bool {
+        self.ended_at.is_none() && now < self.expires_at
+    }
+
+    fn end(&mut self, at: Option<Time>, now: Time) {
+        self.ended_at = Some(at.unwrap_or(now).min(now).max(self.fired_at));
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::{Sender::*, Step::*, *};
-
-    #[test]
-    fn each_sender_has_its_own_rule_for_the_same_incident() {
-        let open = Episode { starts_at: Time(100), expires_at: Time(900), ended_at: None };
-        let silent = Episode { expires_at: Time(400), ..open };
-        let ended = Episode { ended_at: Some(Time(300)), ..open };
-        for (sender, resolved, start, end, last, expected) in [
-            (Webhook, false, Some(100), None, Some(open), Repeat),
-            (Webhook, false, Some(100), None, Some(silent), Repeat),
-            (Webhook, false, Some(100), None, Some(ended), Nothing),
-            (Webhook, false, Some(200), None, Some(open), Open),
-            (Webhook, true, Some(100), Some(450), Some(open), Resolve),
-            (Webhook, true, Some(50), Some(80), Some(open), Nothing),
-            (Webhook, true, Some(100), Some(200), None, Record),
-            (Direct, false, Some(200), Some(950), Some(open), Repeat),
-            (Direct, false, Some(100), Some(950), Some(silent), Open),
-            (Direct, false, Some(200), Some(950), Some(ended), Nothing),
-            (Direct, false, Some(350), Some(950), Some(ended), Open),
-            (Direct, true, Some(50), Some(80), Some(open), Nothing),
-            (Plain, false, None, None, Some(open), Repeat),
-            (Plain, false, None, None, Some(silent), Open),
-            (Plain, false, None, None, Some(ended), Open),
-            (Plain, true, None, None, Some(open), Resolve),
-            (Plain, true, None, None, None, Nothing),
-        ] {
-            let (starts_at, ends_at) = (start.map(Time), end.map(Time));
-            let notification = Notification {
-                sender,
-                fingerprint: String::new(),
-                resolved,
-                starts_at,
-                ends_at,
-                alert: Alert::default(),
-            };
-            assert_eq!(notification.step(last, Time(500)), expected, "{notification:?} after {last:?}");
-        }
-    }
-}
+mod tests;

@@ -51,7 +51,10 @@ impl IncidentStatus {
     }
 
     pub fn name(self) -> &'static str {
-        ["open", "resolved"][self as usize]
+        match self {
+            Self::Open => "open",
+            Self::Resolved => "resolved",
+        }
     }
 }
 

@@ -6,6 +6,7 @@ mod labels;
 pub mod lenient;
 mod locale;
 mod redact;
+pub mod replicas;
 mod report;
 mod severity;
 mod suspects;

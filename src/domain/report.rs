@@ -22,7 +22,14 @@ impl ReportStatus {
         [Self::NotStarted, Self::Pending, Self::Running, Self::Ready, Self::Skipped, Self::Failed];
 
     pub fn name(self) -> &'static str {
-        ["not_started", "pending", "running", "ready", "skipped", "failed"][self as usize]
+        match self {
+            Self::NotStarted => "not_started",
+            Self::Pending => "pending",
+            Self::Running => "running",
+            Self::Ready => "ready",
+            Self::Skipped => "skipped",
+            Self::Failed => "failed",
+        }
     }
 
     pub fn named(name: &str) -> Option<Self> {
@@ -143,7 +150,11 @@ pub enum Danger {
 
 impl Danger {
     pub fn name(self) -> &'static str {
-        ["low", "medium", "high"][self as usize]
+        match self {
+            Self::Low => "low",
+            Self::Medium => "medium",
+            Self::High => "high",
+        }
     }
 }
 
@@ -194,8 +205,18 @@ pub struct RelatedAlert {
     pub fired_at: Time,
     pub service: Option<String>,
     pub device_id: Option<String>,
-    /// `service`, `host`, `edge`, or `time` when that is all that they share.
-    pub shares: &'static str,
+    pub shares: Shares,
+}
+
+/// What two alerts have in common.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Shares {
+    Service,
+    Host,
+    Edge,
+    /// Nothing else.
+    Time,
 }
 
 /// One generation of an incident's investigation, as users see it.

@@ -19,7 +19,14 @@ impl Severity {
     pub const ALL: [Self; 6] = [Self::None, Self::Debug, Self::Info, Self::Warning, Self::Error, Self::Critical];
 
     pub fn name(self) -> &'static str {
-        ["none", "debug", "info", "warning", "error", "critical"][self as usize]
+        match self {
+            Self::None => "none",
+            Self::Debug => "debug",
+            Self::Info => "info",
+            Self::Warning => "warning",
+            Self::Error => "error",
+            Self::Critical => "critical",
+        }
     }
 }
 

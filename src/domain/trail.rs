@@ -19,7 +19,12 @@ pub enum Role {
 
 impl Role {
     pub fn name(self) -> &'static str {
-        ["system", "user", "assistant", "tool"][self as usize]
+        match self {
+            Self::System => "system",
+            Self::User => "user",
+            Self::Assistant => "assistant",
+            Self::Tool => "tool",
+        }
     }
 }
 

@@ -18,7 +18,7 @@ use super::Pod;
 use crate::{
     agent::{Stale, patiently},
     domain::{Engine, Incident, Job, Lane, Reason, Time},
-    store::{self, Claim, Lease, Outcome, PodRecord},
+    store::{self, Claim, Lease, Outcome, PodRecord, Release},
 };
 
 /// Why a run stopped without an outcome.
@@ -172,9 +172,9 @@ impl Pod {
         if let Some(stop) = stop {
             tracing::info!("the run stopped: {stop:?}");
             if stop != Stop::Replaced {
-                let release = patiently(|| {
-                    self.app.store.release_if_still_owner(lease, matches!(stop, Stop::Panicked | Stop::Stuck))
-                });
+                let why =
+                    if matches!(stop, Stop::Panicked | Stop::Stuck) { Release::Crashed } else { Release::HandedOver };
+                let release = patiently(|| self.app.store.release_if_still_owner(lease, why));
                 let _ = timeout(self.claimant.lease, release).await;
             }
         }

@@ -9,7 +9,7 @@ use crate::{
     config::Budget,
     domain::{Message, Usage},
     net,
-    store::Store,
+    store::{Store, Tokens},
 };
 
 /// A reply shorter than this is not worth its prompt.
@@ -32,8 +32,8 @@ pub struct Meter<'a> {
     store: &'a Store,
     budget: &'a Budget,
     pub usage: Usage,
-    /// The day of the last reservation and its unspent part, which goes back with the next write.
-    unused: (i64, i64),
+    /// The unspent part of the last reservation, which goes back with the next write.
+    unused: Tokens,
 }
 
 impl<'a> Meter<'a> {
@@ -41,7 +41,7 @@ impl<'a> Meter<'a> {
     pub fn new(store: &'a Store, budget: &'a Budget, trail: &[Message]) -> Self {
         let mut usage = Usage::default();
         trail.iter().filter_map(|message| message.usage).for_each(|turn| usage += turn);
-        Self { store, budget, usage, unused: (0, 0) }
+        Self { store, budget, usage, unused: Tokens::default() }
     }
 
     /// Reserves before it asks, so that pods together can't overshoot.
@@ -60,14 +60,14 @@ impl<'a> Meter<'a> {
             self.store.reserve_tokens(least..=most, self.budget.daily_tokens.into(), unused.take().unwrap_or_default())
         };
         let reserved = net::retrying(usize::MAX, deadline, |_| Some(Duration::ZERO), reserve).await;
-        let Some((day, granted)) =
+        let Some(Tokens { day, count: granted }) =
             reserved.map_err(|error| Refusal::Failed(format!("can't reserve tokens: {error}")))?
         else {
             self.unused = before;
             return Err(Refusal::BudgetSpent);
         };
         // A request that is cut off may still be billed for its prompt.
-        self.unused = (day, granted - prompt);
+        self.unused = Tokens { day, count: granted - prompt };
         let reply = model.complete(request, granted - prompt, deadline).await;
         let usage = match &reply {
             Ok(message) => message.usage.unwrap_or_default(),
@@ -76,13 +76,13 @@ impl<'a> Meter<'a> {
             }
             Err(_) => Usage::default(),
         };
-        self.unused = (day, granted - usage.total_tokens);
+        self.unused = Tokens { day, count: granted - usage.total_tokens };
         self.usage += usage;
         reply
     }
 
     pub async fn close(self) -> Usage {
-        if self.unused.1 != 0
+        if self.unused.count != 0
             && let Err(error) = self.store.return_tokens(self.unused).await
         {
             tracing::warn!("can't return unused tokens to the budget: {error}");

@@ -1,8 +1,8 @@
 //! Open incidents that should have a report, or a better one.
 
-use sqlx::Row;
+use sqlx::FromRow;
 
-use super::{Result, Store, Tx, requests::request_paced, to_json};
+use super::{Result, Store, Tx, columns::to_json, requests::request_paced};
 use crate::domain::{IncidentId, Lane, Severity, Time};
 
 #[derive(Debug, Clone, Copy)]
@@ -15,46 +15,44 @@ pub struct Backfill {
     pub has_model: bool,
 }
 
+#[derive(FromRow)]
+struct WithoutReport {
+    id: IncidentId,
+    /// How many there are, whatever the limit.
+    total: i64,
+}
+
 /// `+ 0` keeps SQLite from walking the severity index, which holds nearly all of history.
 const ELIGIBLE: &str = "resolved_at IS NULL AND fired_at >= $1 AND severity + 0 >= $2 AND requested = settled";
 
 impl Store {
     /// Requests paced work for the incidents without a report. Returns how many it took and how many it left.
     pub async fn backfill(&self, backfill: Backfill) -> Result<(usize, i64)> {
-        let mut tx = self.begin().await?;
+        let mut tx = self.writer.begin().await?;
         self.lock_installation(&mut tx).await?;
         // Pods that boot together share one limit.
         let under_way = self.sql("SELECT COUNT(*) FROM incidents WHERE requested > settled AND lane = $1");
-        let under_way: i64 = under_way.bind(Lane::Backfill as i64).fetch_one(&mut *tx).await?.try_get(0)?;
+        let under_way: i64 = under_way.bind(Lane::Backfill).value(&mut tx).await?.unwrap_or(0);
         let limit = (i64::from(backfill.limit) - under_way).max(0);
-        let (ids, found) = self.list_incidents_without_report(&mut tx, backfill, limit).await?;
-
+        let found = self.newest_without_report(&mut tx, backfill, limit.max(1)).await?;
+        let ids: Vec<_> = found.iter().take(limit as usize).map(|incident| [incident.id]).collect();
         let request = format!(
             "{} WHERE id IN (SELECT CAST(value ->> 0 AS BIGINT) FROM @rows) AND requested = settled",
             request_paced(Lane::Backfill)
         );
-        let rows: Vec<_> = ids.iter().map(|id| [id]).collect();
-        self.sql(&request).bind(to_json(&rows)).execute(&mut *tx).await?;
+        self.sql(&request).bind(to_json(&ids)).execute(&mut tx).await?;
         tx.commit().await?;
-        Ok((ids.len(), found - ids.len() as i64))
+        Ok((ids.len(), found.first().map_or(0, |first| first.total) - ids.len() as i64))
     }
 
-    /// Newest first, with the number there would be without the limit.
-    async fn list_incidents_without_report(
-        &self,
-        tx: &mut Tx,
-        backfill: Backfill,
-        limit: i64,
-    ) -> Result<(Vec<IncidentId>, i64)> {
+    async fn newest_without_report(&self, tx: &mut Tx, backfill: Backfill, limit: i64) -> Result<Vec<WithoutReport>> {
         let list = format!(
-            "SELECT id, COUNT(*) OVER () FROM incidents
+            "SELECT id, COUNT(*) OVER () AS total FROM incidents
              WHERE {ELIGIBLE} AND CASE WHEN state = 'not_started' THEN 1 WHEN modelless_at IS NOT NULL THEN $3 END = 1
              ORDER BY fired_at DESC, id DESC LIMIT $4"
         );
-        let list = self.sql(&list).bind(backfill.since.0).bind(backfill.floor as i64);
-        let rows = list.bind(i64::from(backfill.has_model)).bind(limit.max(1)).fetch_all(&mut **tx).await?;
-        let ids = rows.iter().take(limit as usize).map(|row| row.try_get(0).map(IncidentId)).collect::<Result<_>>()?;
-        Ok((ids, rows.first().map_or(Ok(0), |row| row.try_get(1))?))
+        let list = self.sql(&list).bind(backfill.since).bind(backfill.floor);
+        list.bind(i64::from(backfill.has_model)).bind(limit).all(tx).await
     }
 
     /// During a rollout, pods with no model go on settling incidents after the boot backfill.
@@ -63,8 +61,7 @@ impl Store {
             "{} WHERE id IN (SELECT id FROM incidents WHERE modelless_at >= $3 AND {ELIGIBLE} LIMIT $4 @skip_locked)",
             request_paced(Lane::Backfill)
         );
-        let request = self.sql(&request).bind(backfill.since.0).bind(backfill.floor as i64).bind(booted.0);
-        let request = request.bind(i64::from(backfill.limit));
-        Ok(request.execute(&self.writer).await?.rows_affected())
+        let request = self.sql(&request).bind(backfill.since).bind(backfill.floor).bind(booted);
+        request.bind(i64::from(backfill.limit)).execute(&self.writer).await
     }
 }

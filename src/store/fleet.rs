@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use sqlx::Row;
+use sqlx::FromRow;
 
-use super::{Columns, Result, Store};
-use crate::domain::{Severity, Time, millis};
+use super::{Result, Store};
+use crate::domain::{Lane, Severity, Time, millis};
 
 pub struct PodRecord<'a> {
     pub id: &'a str,
@@ -16,7 +16,7 @@ pub struct PodRecord<'a> {
     pub alive_for: Duration,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, FromRow)]
 pub struct Fleet {
     pub pods: i64,
     pub slots: i64,
@@ -25,44 +25,51 @@ pub struct Fleet {
     pub free: i64,
 }
 
+/// The incidents that wait for a run.
+#[derive(FromRow)]
+pub struct Backlog {
+    pub depth: i64,
+    /// How long the oldest live one has waited.
+    pub age_seconds: i64,
+}
+
 impl Store {
     /// Returns the database's time.
     pub async fn record_pod(&self, pod: PodRecord<'_>) -> Result<Time> {
         let record = "
             INSERT INTO pods (id, slots, min_severity, alive_until, has_model) VALUES ($1, $2, $3, @now + $4, $5)
             ON CONFLICT (id) DO UPDATE SET slots = excluded.slots, alive_until = excluded.alive_until RETURNING @now";
-        let record = self.sql(record).bind(pod.id.to_owned()).bind(pod.slots as i64).bind(pod.min_severity as i64);
-        let rows = record.bind(millis(pod.alive_for)).bind(i64::from(pod.has_model)).fetch_all(&self.urgent).await?;
-        rows.first().ok_or(super::Error::RowNotFound)?.try_get(0).map(Time)
+        let record = self.sql(record).bind(pod.id.to_owned()).bind(pod.slots as i64).bind(pod.min_severity);
+        let (now,) = record.bind(millis(pod.alive_for)).bind(i64::from(pod.has_model)).one(&self.urgent).await?;
+        Ok(now)
     }
 
     pub async fn fleet(&self) -> Result<Fleet> {
         let fleet = "
             WITH runs AS (SELECT worker_id FROM investigation_reports WHERE status = 'running' AND lease_until > @now)
-            SELECT COUNT(*), CAST(COALESCE(SUM(slots), 0) AS BIGINT), (SELECT COUNT(*) FROM runs),
-                   CAST(COALESCE(SUM(slots - (SELECT COUNT(*) FROM runs WHERE worker_id = pods.id)), 0) AS BIGINT)
+            SELECT COUNT(*) AS pods, CAST(COALESCE(SUM(slots), 0) AS BIGINT) AS slots,
+                   (SELECT COUNT(*) FROM runs) AS running,
+                   CAST(COALESCE(SUM(slots - (SELECT COUNT(*) FROM runs WHERE worker_id = pods.id)), 0) AS BIGINT) AS free
             FROM pods WHERE alive_until > @now AND slots > 0";
-        let row = self.sql(fleet).fetch_one(&self.reader).await?;
-        Ok(Fleet { pods: row.try_get(0)?, slots: row.try_get(1)?, running: row.try_get(2)?, free: row.try_get(3)? })
+        self.sql(fleet).one(&self.reader).await
     }
 
     pub async fn any_pod_has_model(&self) -> Result<bool> {
         let any = self.sql("SELECT id FROM pods WHERE alive_until > @now AND has_model = 1 LIMIT 1");
-        Ok(any.fetch_optional(&self.reader).await?.is_some())
+        Ok(any.value::<String>(&self.reader).await?.is_some())
     }
 
     /// The lowest floor among the live pods, whose settings may differ from a manager's.
     pub async fn fleet_floor(&self) -> Result<Option<Severity>> {
         let lowest = self.sql("SELECT min_severity FROM pods WHERE alive_until > @now ORDER BY min_severity LIMIT 1");
-        lowest.fetch_optional(&self.reader).await?.map(|row| row.variant("min_severity", &Severity::ALL)).transpose()
+        lowest.value(&self.reader).await
     }
 
-    /// How many incidents wait for a run, and for how long the oldest live one has.
-    pub async fn backlog(&self) -> Result<(i64, Duration)> {
+    pub async fn backlog(&self) -> Result<Backlog> {
         let backlog = "
-            SELECT COUNT(*), COALESCE(@now - MIN(CASE WHEN lane = 0 THEN requested_at END), 0)
+            SELECT COUNT(*) AS depth,
+                   COALESCE(@now - MIN(CASE WHEN lane = $1 THEN requested_at END), 0) / 1000 AS age_seconds
             FROM incidents WHERE state = 'pending'";
-        let row = self.sql(backlog).fetch_one(&self.reader).await?;
-        Ok((row.try_get(0)?, Time(row.try_get(1)?).since(Time(0))))
+        self.sql(backlog).bind(Lane::Live).one(&self.reader).await
     }
 }

@@ -1,14 +1,18 @@
 //! Reading incidents, and an operator's verdict on one.
 
 use serde::{Deserialize, Serialize};
-use sqlx::{Row, any::AnyRow};
+use sqlx::{FromRow, Row, any::AnyRow};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Columns, Result, Store, to_json};
-use crate::domain::{
-    Alert, Feedback, Incident, IncidentId, IncidentStatus, Lane, ReportStatus, Severity, Time, Work, lenient,
+use super::{
+    Result, Store,
+    columns::{json, to_json},
 };
+use crate::domain::{Feedback, Incident, IncidentId, IncidentStatus, ReportStatus, Severity, Work, lenient};
 
+const DEFAULT_PAGE: u16 = 50;
+const LARGEST_PAGE: u16 = 1000;
+const SEARCH_WORDS: usize = 8;
 /// No index serves a text search, or several filters at once. Those read this many incidents per
 /// page, so that their cost does not grow with history.
 const SEARCH_SPAN: i64 = 10_000;
@@ -40,28 +44,30 @@ pub struct Page {
     pub next: Option<i64>,
 }
 
-pub(super) fn incident(row: &AnyRow) -> Result<Incident> {
-    let resolved_at = row.time("resolved_at")?;
-    Ok(Incident {
-        id: IncidentId(row.try_get("id")?),
-        fingerprint: row.try_get("fingerprint")?,
-        alert: row.json::<Alert>("alert")?.unwrap_or_default(),
-        status: IncidentStatus::of(resolved_at),
-        fired_at: Time(row.try_get("fired_at")?),
-        resolved_at,
-        investigation: ReportStatus::named(&row.try_get::<String, _>("state")?).unwrap_or_default(),
-        root_cause: row.try_get("root_cause")?,
-        top_suspect: row.try_get("top_suspect")?,
-        reused_from: row.try_get::<Option<i64>, _>("reused_from")?.map(IncidentId),
-        feedback: row.json("feedback")?,
-        work: Work {
-            requested: row.try_get("requested")?,
-            settled: row.try_get("settled")?,
-            lane: row.variant("lane", &Lane::ALL)?,
-            locale: row.try_get::<Option<String>, _>("locale")?.and_then(|tag| tag.parse().ok()),
-            hint: row.try_get("hint")?,
-        },
-    })
+impl FromRow<'_, AnyRow> for Incident {
+    fn from_row(row: &AnyRow) -> sqlx::Result<Self> {
+        let resolved_at = row.try_get("resolved_at")?;
+        Ok(Self {
+            id: row.try_get("id")?,
+            fingerprint: row.try_get("fingerprint")?,
+            alert: json(row, "alert")?.unwrap_or_default(),
+            status: IncidentStatus::of(resolved_at),
+            fired_at: row.try_get("fired_at")?,
+            resolved_at,
+            investigation: row.try_get("state")?,
+            root_cause: row.try_get("root_cause")?,
+            top_suspect: row.try_get("top_suspect")?,
+            reused_from: row.try_get("reused_from")?,
+            feedback: json(row, "feedback")?,
+            work: Work {
+                requested: row.try_get("requested")?,
+                settled: row.try_get("settled")?,
+                lane: row.try_get("lane")?,
+                locale: row.try_get("locale")?,
+                hint: row.try_get("hint")?,
+            },
+        })
+    }
 }
 
 /// A LIKE pattern for a word.
@@ -69,62 +75,79 @@ fn containing(word: &str) -> String {
     format!("%{}%", word.replace('!', "!!").replace('%', "!%").replace('_', "!_"))
 }
 
+/// A filter as SQL. Only our own constants go into the text; what users typed is bound, from `$3` on.
+#[derive(Default)]
+struct Conditions {
+    all: Vec<String>,
+    bound: Vec<String>,
+}
+
+impl Conditions {
+    fn of(filter: &Filter) -> Self {
+        let mut conditions = Self::default();
+        conditions.all.extend(filter.status.map(|status| match status {
+            IncidentStatus::Open => "resolved_at IS NULL".into(),
+            IncidentStatus::Resolved => "resolved_at IS NOT NULL".into(),
+        }));
+        conditions.all.extend(filter.severity.map(|severity| format!("severity = {}", severity as i64)));
+        conditions.all.extend(filter.state.map(|state| format!("state = '{}'", state.name())));
+        for (column, value) in [("rule", &filter.rule), ("service", &filter.service)] {
+            let place = value.as_ref().map(|value| conditions.bind(value));
+            conditions.all.extend(place.map(|place| format!("{column} = {place}")));
+        }
+        for word in filter.words() {
+            // SQLite folds only ASCII, so the alert's words were folded when they were stored.
+            let (folded, typed) =
+                (conditions.bind(&containing(&word.to_lowercase())), conditions.bind(&containing(word)));
+            conditions
+                .all
+                .push(format!("(words LIKE {folded} ESCAPE '!' OR lower(root_cause) LIKE lower({typed}) ESCAPE '!')"));
+        }
+        conditions
+    }
+
+    fn bind(&mut self, value: &str) -> String {
+        self.bound.push(value.replace('\0', "\u{fffd}"));
+        format!("${}", self.bound.len() + 2)
+    }
+}
+
+impl Filter {
+    fn words(&self) -> impl Iterator<Item = &str> {
+        self.q.iter().flat_map(|q| q.split_whitespace()).take(SEARCH_WORDS)
+    }
+}
+
 impl Store {
     pub async fn incident(&self, id: IncidentId) -> Result<Option<Incident>> {
-        let row = self.sql("SELECT * FROM incidents WHERE id = $1").bind(id.0).fetch_optional(&self.reader).await?;
-        row.as_ref().map(incident).transpose()
+        self.sql("SELECT * FROM incidents WHERE id = $1").bind(id).optional(&self.reader).await
     }
 
     /// Newest first.
     pub async fn incidents(&self, filter: &Filter) -> Result<Page> {
-        let limit = usize::from(filter.limit.unwrap_or(50).clamp(1, 1000));
-        let words: Vec<_> = filter.q.iter().flat_map(|q| q.split_whitespace()).take(8).collect();
-        let before = filter.cursor.unwrap_or(i64::MAX);
-        let mut floor = 0;
-        let Filter { status, severity, state, rule, service, .. } = filter;
-        let filters = [status.is_some(), severity.is_some(), state.is_some(), rule.is_some(), service.is_some()];
-        if !words.is_empty() || filters.into_iter().filter(|is_set| *is_set).count() > 1 {
+        let limit = usize::from(filter.limit.unwrap_or(DEFAULT_PAGE).clamp(1, LARGEST_PAGE));
+        let (before, conditions) = (filter.cursor.unwrap_or(i64::MAX), Conditions::of(filter));
+        let mut floor = None;
+        if filter.words().next().is_some() || conditions.all.len() > 1 {
             let edge = format!("SELECT id FROM incidents WHERE id < $1 ORDER BY id DESC LIMIT 1 OFFSET {SEARCH_SPAN}");
-            let edge = self.sql(&edge).bind(before).fetch_optional(&self.reader).await?;
-            floor = edge.map_or(Ok(0), |row| row.try_get(0))?;
+            floor = self.sql(&edge).bind(before).value::<i64>(&self.reader).await?;
         }
 
-        // Only our own constants go into the text; what users typed is bound.
-        let mut text = String::from("SELECT * FROM incidents WHERE id < $1 AND id > $2");
-        let mut bound = Vec::new();
-        let mut bind = |value: String| {
-            bound.push(value.replace('\0', "\u{fffd}"));
-            format!("${}", bound.len() + 2)
-        };
-        let conditions = [
-            filter.status.map(|status| {
-                format!("resolved_at IS {}NULL", if status == IncidentStatus::Open { "" } else { "NOT " })
-            }),
-            filter.severity.map(|severity| format!("severity = {}", severity as i64)),
-            filter.state.map(|state| format!("state = '{}'", state.name())),
-            filter.rule.clone().map(|rule| format!("rule = {}", bind(rule))),
-            filter.service.clone().map(|service| format!("service = {}", bind(service))),
-        ];
-        text.extend(conditions.into_iter().flatten().map(|condition| format!(" AND {condition}")));
-        for word in words {
-            // SQLite folds only ASCII, so the alert's words were folded when they were stored.
-            let (folded, typed) = (bind(containing(&word.to_lowercase())), bind(containing(word)));
-            text +=
-                &format!(" AND (words LIKE {folded} ESCAPE '!' OR lower(root_cause) LIKE lower({typed}) ESCAPE '!')");
-        }
-        text += &format!(" ORDER BY id DESC LIMIT {}", limit + 1);
-
+        let narrowed: String = conditions.all.iter().map(|condition| format!(" AND {condition}")).collect();
+        let text =
+            format!("SELECT * FROM incidents WHERE id < $1 AND id > $2{narrowed} ORDER BY id DESC LIMIT {}", limit + 1);
         // Planned afresh each time: the best index depends on how rare the values are.
-        let query = self.sql(&text).persistent(bound.is_empty()).bind(before).bind(floor);
-        let rows = bound.into_iter().fold(query, |query, value| query.bind(value)).fetch_all(&self.reader).await?;
-        let incidents: Vec<_> = rows.iter().take(limit).map(incident).collect::<Result<_>>()?;
-        let next =
-            if rows.len() > limit { incidents.last().map(|last| last.id.0) } else { (floor > 0).then_some(floor + 1) };
+        let query = self.sql(&text).persistent(conditions.bound.is_empty()).bind(before).bind(floor.unwrap_or(0));
+        let query = conditions.bound.into_iter().fold(query, |query, value| query.bind(value));
+        let mut incidents: Vec<Incident> = query.all(&self.reader).await?;
+        let has_more = incidents.len() > limit;
+        incidents.truncate(limit);
+        let next = if has_more { incidents.last().map(|last| last.id.0) } else { floor.map(|floor| floor + 1) };
         Ok(Page { incidents, next })
     }
 
     pub async fn save_feedback(&self, id: IncidentId, feedback: &Feedback) -> Result<()> {
-        let save = self.sql("UPDATE incidents SET feedback = $2 WHERE id = $1").bind(id.0).bind(to_json(feedback));
+        let save = self.sql("UPDATE incidents SET feedback = $2 WHERE id = $1").bind(id).bind(to_json(feedback));
         save.execute(&self.writer).await.map(drop)
     }
 }

@@ -5,6 +5,9 @@
 mod backfill;
 mod budget;
 mod changes;
+mod columns;
+mod connection;
+mod dialect;
 mod fleet;
 mod incidents;
 mod intake;
@@ -13,6 +16,7 @@ mod related;
 mod reports;
 mod requests;
 mod runs;
+mod sessions;
 mod trail;
 mod upkeep;
 
@@ -20,79 +24,64 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::Context;
 pub use backfill::Backfill;
-pub use fleet::{Fleet, PodRecord};
+pub use budget::Tokens;
+use connection::{Pool, Server, Statement, Tx};
+pub use fleet::{Backlog, Fleet, PodRecord};
 pub use incidents::{Filter, Page};
 pub use intake::Accepted;
 pub use outbox::Delivery;
 pub use requests::{Bulk, Retriggered};
-pub use runs::{Claim, Claimant, Lease, Outcome, Written};
-use serde::{Serialize, de::DeserializeOwned};
-use sqlx::{
-    Any, AnyPool, AssertSqlSafe, Executor, Row, Transaction,
-    any::{AnyArguments, AnyPoolOptions, AnyRow},
-};
+pub use runs::{Claim, Claimant, Lease, Outcome, Release, Written};
+use sqlx::{AnyConnection, Connection, Executor, FromRow};
 
 use crate::{
     config,
-    domain::{IncidentId, Job, Time},
+    domain::{Job, Time},
 };
 
-pub type Error = sqlx::Error;
-pub type Result<T> = std::result::Result<T, Error>;
-type Query = sqlx::query::Query<'static, Any, AnyArguments>;
-type Tx = Transaction<'static, Any>;
+/// More would only contend for the file.
+const SQLITE_READERS: usize = 4;
+/// Enough to need pages of its own, as an incident does.
+const PROBE_BYTES: usize = 8 << 10;
+/// A nearly full disk may take the probe and still refuse incidents, so a refusal counts for this long.
+const OUT_OF_SPACE_FOR: Duration = Duration::from_secs(10);
 
-/// The few phrases that differ between the two databases.
-struct Dialect {
-    begin: &'static str,
-    setup: &'static str,
-    phrases: [(&'static str, &'static str); 6],
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the database did not answer in time")]
+    Silent,
+    #[error("every connection to the database is busy")]
+    Busy,
+    #[error("the database's disk is full")]
+    OutOfSpace,
+    #[error(transparent)]
+    Database(#[from] sqlx::Error),
 }
 
-const SQLITE: Dialect = Dialect {
-    begin: "BEGIN IMMEDIATE",
-    setup: "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON",
-    phrases: [
-        ("@now", "CAST(unixepoch('subsec') * 1000 AS INTEGER)"),
-        ("@rows_in_4", "jsonb_each($4)"),
-        ("@rows", "jsonb_each($1)"),
-        ("@for_update", ""),
-        ("@for_share", ""),
-        ("@skip_locked", ""),
-    ],
-};
-
-const POSTGRES: Dialect = Dialect {
-    begin: "BEGIN",
-    // A paused pod must not keep its locks. Every query has an index, and plans that were cached
-    // while a table was tiny must keep using it.
-    setup: "SET idle_in_transaction_session_timeout = '3s'; SET statement_timeout = '30s'; \
-            SET enable_seqscan = off; SET jit = off; SET client_min_messages = warning",
-    phrases: [
-        ("@now", "CAST(extract(epoch FROM statement_timestamp()) * 1000 AS BIGINT)"),
-        ("@rows_in_4", "jsonb_array_elements(CAST($4 AS jsonb))"),
-        ("@rows", "jsonb_array_elements(CAST($1 AS jsonb))"),
-        ("@for_update", "FOR NO KEY UPDATE"),
-        ("@for_share", "FOR SHARE"),
-        ("@skip_locked", "FOR NO KEY UPDATE SKIP LOCKED"),
-    ],
-};
+pub type Result<T> = std::result::Result<T, Error>;
 
 /// What makes this database one installation among others.
-#[derive(Default)]
+#[derive(Default, FromRow)]
 pub struct Installation {
     pub id: String,
     pub redaction_salt: String,
 }
 
+/// What the holder of the installation's lock knows.
+#[derive(FromRow)]
+struct Locked {
+    now: Time,
+    last_incident_id: i64,
+}
+
 #[derive(Clone)]
 pub struct Store {
-    reader: AnyPool,
+    server: Arc<Server>,
+    reader: Pool,
     /// On SQLite a single connection, so that writers queue here and not in its busy handler.
-    writer: AnyPool,
+    writer: Pool,
     /// Kept for heartbeats, which must not queue behind the runs that they keep alive.
-    urgent: AnyPool,
-    dialect: &'static Dialect,
+    urgent: Pool,
     pub installation: Arc<Installation>,
 }
 
@@ -103,137 +92,82 @@ pub fn sqlite_file(database: &config::Database) -> Option<PathBuf> {
     Some(options.get_filename().into())
 }
 
+/// Takes as long as it needs: it may wait for another process to do the same.
+async fn migrate(mut connection: AnyConnection, is_sqlite: bool) -> anyhow::Result<()> {
+    let migrator = sqlx::migrate!();
+    if is_sqlite {
+        // sqlx takes a lock only on PostgreSQL.
+        connection.execute("PRAGMA busy_timeout = 600000").await?;
+        let mut tx = connection.begin_with(dialect::SQLITE.begin).await?;
+        migrator.run_direct(None, &mut *tx, false).await?;
+        Ok(tx.commit().await?)
+    } else {
+        connection.execute("SET statement_timeout = 0").await?;
+        Ok(migrator.run_direct(None, &mut connection, false).await?)
+    }
+}
+
 impl Store {
     /// Connects, and migrates the schema. Several processes may do so together.
     pub async fn open(database: &config::Database) -> anyhow::Result<Self> {
         sqlx::any::install_default_drivers();
-        let file = sqlite_file(database);
-        let dialect = if file.is_some() { &SQLITE } else { &POSTGRES };
-        let url = match &file {
-            Some(file) => {
-                let url =
-                    url::Url::from_file_path(std::path::absolute(file)?).ok().context("database.url names no file")?;
-                format!("sqlite://{}?mode=rwc", url.path())
-            }
-            None => database.url.expose().to_owned(),
+        let (file, size) = (sqlite_file(database), database.max_connections.get());
+        let mut store = match &file {
+            Some(file) => Self::on_sqlite(file, size)?,
+            None => Self::on_postgres(database.url.expose(), size),
         };
-        let pool = |size: usize| {
-            AnyPoolOptions::new()
-                .max_connections(u32::try_from(size).unwrap_or(u32::MAX))
-                .acquire_timeout(Duration::from_secs(4))
-                .test_before_acquire(false)
-                .before_acquire(|connection, idle| {
-                    Box::pin(async move {
-                        if idle.idle_for > Duration::from_secs(1) {
-                            sqlx::Connection::ping(connection).await?;
-                        }
-                        Ok(true)
-                    })
-                })
-                .after_connect(|connection, _| Box::pin(async { connection.execute(dialect.setup).await.map(drop) }))
-                .connect_lazy(&url)
-                .context("database.url is not a valid address")
-        };
-        let size = database.max_connections.get();
-        let (reader, writer, urgent) = if file.is_some() {
-            let writer = pool(1)?;
-            (pool(size.min(4))?, writer.clone(), writer)
-        } else {
-            let shared = pool(size)?;
-            (shared.clone(), shared, pool(1)?)
-        };
-        // The pool would hide the cause behind its own timeout.
-        let first =
-            tokio::time::timeout(Duration::from_secs(10), <sqlx::AnyConnection as sqlx::Connection>::connect(&url));
-        drop(first.await.context("the database did not answer")?.context("can't open the database")?);
-
-        let mut store = Self { reader, writer, urgent, dialect, installation: Arc::default() };
-        store.migrate(file.is_some()).await.context("can't migrate the database")?;
+        let first = store.server.connect().await.context("can't open the database")?;
+        migrate(first, file.is_some()).await.context("can't migrate the database")?;
         store.installation = Arc::new(store.identify().await?);
         Ok(store)
     }
 
-    async fn migrate(&self, is_sqlite: bool) -> anyhow::Result<()> {
-        let migrator = sqlx::migrate!();
-        if is_sqlite {
-            // sqlx takes a lock only on PostgreSQL.
-            let mut tx = self.begin().await?;
-            migrator.run_direct(None, &mut *tx, false).await?;
-            Ok(tx.commit().await?)
-        } else {
-            Ok(migrator.run_direct(None, &mut *self.writer.acquire().await?, false).await?)
-        }
+    fn on_sqlite(file: &std::path::Path, size: usize) -> anyhow::Result<Self> {
+        let url = url::Url::from_file_path(std::path::absolute(file)?).ok().context("database.url names no file")?;
+        let server = Server::new(format!("sqlite://{}?mode=rwc", url.path()), &dialect::SQLITE);
+        let (reader, writer) = (Pool::new(&server, size.min(SQLITE_READERS)), Pool::new(&server, 1));
+        Ok(Self { server, reader, urgent: writer.clone(), writer, installation: Arc::default() })
+    }
+
+    fn on_postgres(url: &str, size: usize) -> Self {
+        let server = Server::new(url.into(), &dialect::POSTGRES);
+        let (shared, urgent) = (Pool::new(&server, size), Pool::new(&server, 1));
+        Self { server, reader: shared.clone(), writer: shared, urgent, installation: Arc::default() }
     }
 
     async fn identify(&self) -> Result<Installation> {
+        let read = "SELECT id, redaction_salt FROM installation";
+        if let Some(known) = self.sql(read).optional(&self.writer).await? {
+            return Ok(known);
+        }
         let random = || hex::encode(rand::random::<[u8; 16]>());
         let create =
             "INSERT INTO installation (singleton, id, redaction_salt) VALUES (1, $1, $2) ON CONFLICT DO NOTHING";
         self.sql(create).bind(random()).bind(random()).execute(&self.writer).await?;
-        let row = self.sql("SELECT id, redaction_salt FROM installation").fetch_one(&self.writer).await?;
-        Ok(Installation { id: row.try_get(0)?, redaction_salt: row.try_get(1)? })
+        self.sql(read).one(&self.writer).await
     }
 
-    pub async fn ping(&self) -> Result<()> {
-        self.sql("SELECT id FROM installation").fetch_one(&self.reader).await.map(drop)
+    /// Makes a real write, which a full disk or a read-only replica refuses while it still answers reads.
+    pub async fn check_writable(&self) -> Result<()> {
+        let probe = "
+            INSERT INTO probes (singleton, padding) VALUES (1, $1)
+            ON CONFLICT (singleton) DO UPDATE SET padding = excluded.padding";
+        let padding: Vec<u8> = rand::random_iter().take(PROBE_BYTES).collect();
+        self.sql(probe).bind(padding).execute(&self.writer).await?;
+        if self.server.was_out_of_space_within(OUT_OF_SPACE_FOR) { Err(Error::OutOfSpace) } else { Ok(()) }
     }
 
-    /// `@now` is the database's clock. `@rows` is the JSON array in `$1`, one `value` per element.
-    fn sql(&self, text: &str) -> Query {
-        let phrases = self.dialect.phrases.iter().filter(|(mark, _)| text.contains(mark));
-        sqlx::query(AssertSqlSafe(phrases.fold(text.to_owned(), |text, (mark, phrase)| text.replace(mark, phrase))))
+    fn sql(&self, text: &str) -> Statement {
+        Statement::new(self.server.dialect.translate(text))
     }
 
-    /// A query whose `$1` and `$2` are a job's incident and generation.
-    fn job_sql(&self, text: &str, job: Job) -> Query {
-        self.sql(text).bind(job.incident_id.0).bind(job.generation)
+    /// A statement whose `$1` and `$2` are a job's incident and generation.
+    fn job_sql(&self, text: &str, job: Job) -> Statement {
+        self.sql(text).bind(job.incident_id).bind(job.generation)
     }
 
-    async fn begin(&self) -> Result<Tx> {
-        // A task of its own: sqlx leaves a transaction open on a connection that is dropped mid-BEGIN.
-        let (writer, begin) = (self.writer.clone(), self.dialect.begin);
-        tokio::spawn(async move { writer.begin_with(begin).await }).await.map_err(|_| Error::WorkerCrashed)?
-    }
-
-    /// Serialises the transactions that decide for the whole installation. Returns the time and the last id.
-    async fn lock_installation(&self, tx: &mut Tx) -> Result<(Time, i64)> {
-        let row = self.sql("SELECT @now, last_incident_id FROM installation @for_update").fetch_one(&mut **tx).await?;
-        Ok((Time(row.try_get(0)?), row.try_get(1)?))
-    }
-}
-
-fn to_json(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("our types have string keys")
-}
-
-/// Typed reading of the columns that `Any` has no type for.
-trait Columns {
-    fn time(&self, column: &str) -> Result<Option<Time>>;
-    fn json<T: DeserializeOwned>(&self, column: &str) -> Result<Option<T>>;
-    /// The first two columns.
-    fn job(&self) -> Result<Job>;
-    /// The variant stored as its position.
-    fn variant<T: Copy>(&self, column: &str, all: &[T]) -> Result<T>;
-}
-
-impl Columns for AnyRow {
-    fn time(&self, column: &str) -> Result<Option<Time>> {
-        Ok(self.try_get::<Option<i64>, _>(column)?.map(Time))
-    }
-
-    fn json<T: DeserializeOwned>(&self, column: &str) -> Result<Option<T>> {
-        let text: Option<String> = self.try_get(column)?;
-        text.map(|text| serde_json::from_str(&text)).transpose().map_err(Error::decode)
-    }
-
-    fn job(&self) -> Result<Job> {
-        Ok(Job { incident_id: IncidentId(self.try_get(0)?), generation: self.try_get(1)? })
-    }
-
-    fn variant<T: Copy>(&self, column: &str, all: &[T]) -> Result<T> {
-        let position = usize::try_from(self.try_get::<i64, _>(column)?).ok();
-        position
-            .and_then(|at| all.get(at).copied())
-            .ok_or_else(|| Error::Decode(format!("{column} is out of range").into()))
+    /// Serialises the transactions that decide for the whole installation.
+    async fn lock_installation(&self, tx: &mut Tx) -> Result<Locked> {
+        self.sql("SELECT @now AS now, last_incident_id FROM installation @for_update").one(tx).await
     }
 }

@@ -2,16 +2,17 @@
 
 use std::time::Duration;
 
-use sqlx::Row;
+use sqlx::FromRow;
 
-use super::{Columns, Result, Store, to_json};
+use super::{Result, Store, columns::to_json};
 use crate::domain::{Job, Lane, millis};
 
 /// How long paced reports wait for the rest of their batch, at most.
 const PACED_HOLD: Duration = Duration::from_secs(30 * 60);
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, FromRow)]
 pub struct Delivery {
+    #[sqlx(flatten)]
     pub job: Job,
     /// Including this one.
     pub attempts: i64,
@@ -33,7 +34,7 @@ impl Store {
             .sql(&format!("SELECT attempts {} LIMIT 1", due()))
             .bind(channel.to_owned())
             .bind(i64::from(hold_paced));
-        Ok(any.fetch_optional(&self.reader).await?.is_some())
+        Ok(any.value::<i64>(&self.reader).await?.is_some())
     }
 
     /// Takes due deliveries out of other pods' sight for `lease`.
@@ -51,8 +52,7 @@ impl Store {
             due()
         );
         let take = self.sql(&take).bind(channel.to_owned()).bind(i64::from(hold_paced)).bind(limit).bind(millis(lease));
-        let rows = take.fetch_all(&self.writer).await?;
-        rows.iter().map(|row| Ok(Delivery { job: row.job()?, attempts: row.try_get(2)? })).collect()
+        take.all(&self.writer).await
     }
 
     /// Removes deliveries, or with `retry_in` puts them back.
@@ -63,13 +63,12 @@ impl Store {
         retry_in: Option<Duration>,
     ) -> Result<()> {
         let these = "WHERE channel = $2 AND (incident_id, generation) IN (
-            SELECT CAST(value ->> 0 AS BIGINT), CAST(value ->> 1 AS BIGINT) FROM @rows)";
+            SELECT CAST(value ->> 'incident_id' AS BIGINT), CAST(value ->> 'generation' AS BIGINT) FROM @rows)";
         let action = match retry_in {
             Some(wait) => format!("UPDATE outbox SET due_at = @now + {}", millis(wait)),
             None => "DELETE FROM outbox".into(),
         };
-        let rows: Vec<_> =
-            deliveries.iter().map(|delivery| (delivery.job.incident_id, delivery.job.generation)).collect();
+        let rows: Vec<_> = deliveries.iter().map(|delivery| delivery.job).collect();
         let settle = self.sql(&format!("{action} {these}")).persistent(retry_in.is_none());
         settle.bind(to_json(&rows)).bind(channel.to_owned()).execute(&self.writer).await.map(drop)
     }
@@ -80,6 +79,6 @@ impl Store {
             INSERT INTO channels AS c (id, busy_until) VALUES ($1, @now + $2) ON CONFLICT (id) DO UPDATE
             SET busy_until = $2 + CASE WHEN c.busy_until > @now THEN c.busy_until ELSE @now END WHERE c.busy_until <= @now + $3";
         let turn = self.sql(turn).bind(channel.to_owned()).bind(millis(interval)).bind(millis(interval * (burst - 1)));
-        Ok(turn.execute(&self.writer).await?.rows_affected() > 0)
+        Ok(turn.execute(&self.writer).await? > 0)
     }
 }

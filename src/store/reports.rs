@@ -1,44 +1,43 @@
 //! Puts together the report that users see.
 
-use sqlx::{Row, any::AnyRow};
+use sqlx::{FromRow, Row, any::AnyRow};
 
-use super::{Columns, Result, Store};
+use super::{Result, Store, columns::json};
 use crate::domain::{Incident, IncidentId, Job, Reason, Report, ReportStatus};
 
 const SELECT: &str = "
     SELECT r.*, (SELECT COUNT(step) FROM chat_messages m WHERE m.incident_id = r.incident_id AND m.generation = r.generation) AS calls
     FROM investigation_reports r WHERE r.incident_id = $1";
 
-fn report(row: &AnyRow) -> Result<Report> {
-    let Job { incident_id, generation } = row.job()?;
-    let report = Report {
-        incident_id,
-        generation,
-        // A superseded row shows what its incident is doing: waiting for the next generation.
-        status: ReportStatus::named(&row.try_get::<String, _>("status")?).unwrap_or(ReportStatus::Pending),
-        findings: row.json("findings")?.unwrap_or_default(),
-        correlation: row.json("correlation")?.unwrap_or_default(),
-        tool_call_count: row.try_get("calls")?,
-        locale: row.try_get::<String, _>("locale")?.parse().ok(),
-        worker_id: row.try_get("worker_id")?,
-        created_at: row.time("created_at")?,
-        ready_at: row.time("ready_at")?,
-        ..Report::default()
-    };
-    Ok(report.because(row.json("reason")?))
+impl FromRow<'_, AnyRow> for Report {
+    fn from_row(row: &AnyRow) -> sqlx::Result<Self> {
+        let report = Self {
+            incident_id: row.try_get("incident_id")?,
+            generation: row.try_get("generation")?,
+            status: row.try_get("status")?,
+            findings: json(row, "findings")?.unwrap_or_default(),
+            correlation: json(row, "correlation")?.unwrap_or_default(),
+            tool_call_count: row.try_get("calls")?,
+            locale: row.try_get("locale")?,
+            worker_id: row.try_get("worker_id")?,
+            created_at: row.try_get("created_at")?,
+            ready_at: row.try_get("ready_at")?,
+            ..Self::default()
+        };
+        Ok(report.because(json(row, "reason")?))
+    }
 }
 
 impl Store {
     /// One generation as it is stored, with nothing added.
     pub async fn stored_report(&self, job: Job) -> Result<Option<Report>> {
-        let row = self.job_sql(&format!("{SELECT} AND r.generation = $2"), job).fetch_optional(&self.reader).await?;
-        row.as_ref().map(report).transpose()
+        self.job_sql(&format!("{SELECT} AND r.generation = $2"), job).optional(&self.reader).await
     }
 
     /// Newest first.
     pub async fn ready_reports(&self, id: IncidentId, limit: i64) -> Result<Vec<Report>> {
         let ready = self.sql(&format!("{SELECT} AND r.status = 'ready' ORDER BY r.generation DESC LIMIT $2"));
-        ready.bind(id.0).bind(limit).fetch_all(&self.reader).await?.iter().map(report).collect()
+        ready.bind(id).bind(limit).all(&self.reader).await
     }
 
     /// The newest generation, or the one asked for if it exists.

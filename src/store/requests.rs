@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use sqlx::Row;
+use sqlx::FromRow;
 
-use super::{Columns, Result, Store, to_json};
+use super::{Result, Store, columns::to_json};
 use crate::domain::{IncidentId, Job, Lane, Retrigger, Severity, millis};
 
 #[derive(Debug, PartialEq, Eq)]
@@ -23,6 +23,19 @@ pub enum Bulk {
     Failed,
     Computed,
 }
+
+/// An incident's work, read under its lock.
+#[derive(FromRow)]
+struct Standing {
+    requested: i64,
+    settled: i64,
+    severity: Severity,
+    lane: Lane,
+    request_id: Option<String>,
+}
+
+/// Keeps each statement of a bulk re-trigger short.
+const BULK_CHUNK: usize = 1000;
 
 /// The start of every request for paced work.
 pub(super) fn request_paced(lane: Lane) -> String {
@@ -46,35 +59,33 @@ impl Store {
         request_id: Option<&str>,
         floor: Severity,
     ) -> Result<Retriggered> {
-        let mut tx = self.begin().await?;
-        let lock = "SELECT id, requested, settled, severity, lane, request_id FROM incidents WHERE id = $1 @for_update";
-        let Some(row) = self.sql(lock).bind(id.0).fetch_optional(&mut *tx).await? else {
+        let mut tx = self.writer.begin().await?;
+        let lock = "SELECT requested, settled, severity, lane, request_id FROM incidents WHERE id = $1 @for_update";
+        let Some(standing) = self.sql(lock).bind(id).optional::<Standing>(&mut tx).await? else {
             return Ok(Retriggered::NotFound);
         };
-        let current = row.job()?;
-        if row.variant("severity", &Severity::ALL)? < floor {
+        if standing.severity < floor {
             return Ok(Retriggered::BelowFloor);
         }
-        if request_id.is_some() && row.try_get::<Option<String>, _>("request_id")?.as_deref() == request_id {
-            return Ok(Retriggered::Requested(current));
+        if request_id.is_some() && standing.request_id.as_deref() == request_id {
+            return Ok(Retriggered::Requested(Job { incident_id: id, generation: standing.requested }));
         }
         let supersede =
             "UPDATE investigation_reports SET status = 'superseded' WHERE incident_id = $1 AND status = 'running'";
-        self.sql(supersede).bind(id.0).execute(&mut *tx).await?;
-        let is_owed = current.generation > row.try_get("settled")?;
-        let inherits_slot = is_owed && row.variant("lane", &Lane::ALL)? == Lane::Admitted;
-        let job = Job { generation: current.generation + 1, ..current };
+        self.sql(supersede).bind(id).execute(&mut tx).await?;
+        let inherits_slot = standing.requested > standing.settled && standing.lane == Lane::Admitted;
+        let job = Job { incident_id: id, generation: standing.requested + 1 };
         let raise = "
             UPDATE incidents
             SET requested = $2, requested_at = @now, lane = $3, locale = $4, hint = $5,
                 request_id = COALESCE($6, request_id), state = 'pending', recheck_at = NULL, modelless_at = NULL
             WHERE id = $1";
         self.job_sql(raise, job)
-            .bind(if inherits_slot { Lane::Admitted } else { Lane::Live } as i64)
-            .bind(request.locale.as_ref().map(ToString::to_string))
+            .bind(if inherits_slot { Lane::Admitted } else { Lane::Live })
+            .bind(request.locale.clone())
             .bind(request.hint.clone())
             .bind(request_id.map(String::from))
-            .execute(&mut *tx)
+            .execute(&mut tx)
             .await?;
         tx.commit().await?;
         Ok(Retriggered::Requested(job))
@@ -98,20 +109,18 @@ impl Store {
         let select = format!(
             "SELECT id FROM incidents WHERE {condition} AND severity + 0 >= $1 ORDER BY severity + 0 DESC, id DESC LIMIT $2"
         );
-        let rows = self.sql(&select).bind(floor as i64).bind(limit).fetch_all(&self.reader).await?;
-        let ids: Vec<[i64; 1]> = rows.iter().map(|row| Ok([row.try_get(0)?])).collect::<Result<_>>()?;
+        let ids: Vec<(IncidentId,)> = self.sql(&select).bind(floor).bind(limit).all(&self.reader).await?;
         let update = format!(
             "{}, locale = COALESCE($2, locale), hint = COALESCE($3, hint)
-             WHERE id IN (SELECT CAST(value ->> 0 AS BIGINT) FROM @rows) AND {condition} RETURNING id, requested",
+             WHERE id IN (SELECT CAST(value ->> 0 AS BIGINT) FROM @rows) AND {condition}
+             RETURNING id AS incident_id, requested AS generation",
             request_paced(Lane::Paced)
         );
         let mut jobs = Vec::new();
-        for chunk in ids.chunks(1000) {
+        for chunk in ids.chunks(BULK_CHUNK) {
             let query = self.sql(&update).bind(to_json(&chunk));
-            let query = query.bind(request.locale.as_ref().map(ToString::to_string)).bind(request.hint.clone());
-            for row in query.fetch_all(&self.writer).await? {
-                jobs.push(row.job()?);
-            }
+            let query = query.bind(request.locale.clone()).bind(request.hint.clone());
+            jobs.extend(query.all::<Job>(&self.writer).await?);
         }
         Ok(jobs)
     }
@@ -119,11 +128,11 @@ impl Store {
     /// Owed work in a lane that no pod runs and that has waited at least `age`, the most severe first.
     pub async fn owed(&self, lane: Lane, age: Duration, limit: usize) -> Result<Vec<Job>> {
         let owed = format!(
-            "SELECT id, requested FROM incidents
+            "SELECT id AS incident_id, requested AS generation FROM incidents
              WHERE requested > settled AND lane = $1 AND requested_at + $2 <= @now AND {UNLEASED}
              ORDER BY severity DESC, id DESC LIMIT $3"
         );
-        let query = self.sql(&owed).bind(lane as i64).bind(millis(age)).bind(limit as i64);
-        query.fetch_all(&self.reader).await?.iter().map(Columns::job).collect()
+        let query = self.sql(&owed).bind(lane).bind(millis(age)).bind(limit as i64);
+        query.all(&self.reader).await
     }
 }

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use sqlx::Row;
+use serde::Serialize;
+use sqlx::FromRow;
 
-use super::{Columns, Query, Result, Store, Tx, to_json};
+use super::{Result, Statement, Store, Tx, columns::to_json};
 use crate::domain::{
     Correlation, Engine, Findings, Job, Lane, Locale, Reason, ReportStatus, Severity, Time, millis, text,
 };
@@ -15,8 +16,10 @@ const MAX_CRASHES: i64 = 3;
 pub(super) const STILL_OWNER: &str = "incident_id = $1 AND generation = $2 AND fence = $3 AND status = 'running'";
 
 /// The right to write one generation's trail and report.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, FromRow)]
 pub struct Lease {
+    #[serde(flatten)]
+    #[sqlx(flatten)]
     pub job: Job,
     pub fence: i64,
 }
@@ -33,6 +36,35 @@ impl Written {
     pub(super) fn of(rows: u64) -> Self {
         if rows > 0 { Self::Yes } else { Self::Stale }
     }
+}
+
+/// Why a lease is given back before its run has ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Release {
+    HandedOver,
+    Crashed,
+}
+
+impl Release {
+    /// What `lease_until` holds in place of a time. Both lie in the past, so that any pod may resume the run.
+    const fn mark(self) -> i64 {
+        match self {
+            Self::HandedOver => 0,
+            Self::Crashed => 1,
+        }
+    }
+}
+
+#[derive(FromRow)]
+struct Taken {
+    fence: i64,
+    crashes: i64,
+}
+
+#[derive(FromRow)]
+struct Settled {
+    now: Time,
+    requested_at: Time,
 }
 
 /// The pod that asks for a generation.
@@ -66,14 +98,14 @@ pub struct Outcome {
 }
 
 impl Store {
-    pub(super) fn lease_sql(&self, text: &str, lease: Lease) -> Query {
+    pub(super) fn lease_sql(&self, text: &str, lease: Lease) -> Statement {
         self.job_sql(text, lease.job).bind(lease.fence)
     }
 
     /// Locks the incident, and returns its lane if this generation is the one that it is owed.
     async fn lock_if_owed(&self, tx: &mut Tx, job: Job) -> Result<Option<Lane>> {
         let lock = "SELECT lane FROM incidents WHERE id = $1 AND requested = $2 AND settled < $2 @for_update";
-        self.job_sql(lock, job).fetch_optional(&mut **tx).await?.map(|row| row.variant("lane", &Lane::ALL)).transpose()
+        self.job_sql(lock, job).value(tx).await
     }
 
     /// Settles a generation with no report row. Work that has started is past this gate.
@@ -81,11 +113,11 @@ impl Store {
         let settle = "
             UPDATE incidents SET settled = $2, state = 'not_started'
             WHERE id = $1 AND requested = $2 AND settled < $2 AND severity < $3 AND state = 'pending'";
-        self.job_sql(settle, job).bind(floor as i64).execute(&self.writer).await.map(drop)
+        self.job_sql(settle, job).bind(floor).execute(&self.writer).await.map(drop)
     }
 
     pub async fn claim(&self, job: Job, locale: &Locale, claimant: &Claimant) -> Result<Claim> {
-        let mut tx = self.begin().await?;
+        let mut tx = self.writer.begin().await?;
         if claimant.fleet_cap.is_some() {
             self.lock_installation(&mut tx).await?;
         }
@@ -95,27 +127,28 @@ impl Store {
             VALUES ($1, $2, 'running', $3, $4, @now + $5, @now)
             ON CONFLICT (incident_id, generation) DO UPDATE
             SET fence = r.fence + 1, worker_id = excluded.worker_id, lease_until = excluded.lease_until,
-                crashes = r.crashes + CASE WHEN r.lease_until = 0 THEN 0 ELSE 1 END
+                crashes = r.crashes + CASE WHEN r.lease_until = $6 THEN 0 ELSE 1 END
             WHERE r.status = 'running' AND r.lease_until <= @now
             RETURNING fence, crashes";
         let take = self
             .job_sql(take, job)
-            .bind(locale.to_string())
+            .bind(locale.clone())
             .bind(claimant.worker_id.clone())
-            .bind(millis(claimant.lease));
-        let Some(row) = take.fetch_optional(&mut *tx).await? else { return Ok(Claim::Coalesced) };
+            .bind(millis(claimant.lease))
+            .bind(Release::HandedOver.mark());
+        let Some(Taken { fence, crashes }) = take.optional(&mut tx).await? else { return Ok(Claim::Coalesced) };
         if let Some(cap) = claimant.fleet_cap {
             let running = "SELECT COUNT(*) FROM investigation_reports WHERE status = 'running' AND lease_until > @now";
-            let running: i64 = self.sql(running).fetch_one(&mut *tx).await?.try_get(0)?;
+            let running: i64 = self.sql(running).value(&mut tx).await?.unwrap_or(0);
             if running as usize + lane.reserve(cap) > cap {
                 return Ok(Claim::FleetFull);
             }
         }
         let admit = self.sql("UPDATE incidents SET state = 'running', lane = $2 WHERE id = $1");
-        admit.bind(job.incident_id.0).bind(Lane::Admitted as i64).execute(&mut *tx).await?;
+        admit.bind(job.incident_id).bind(Lane::Admitted).execute(&mut tx).await?;
         tx.commit().await?;
-        let lease = Lease { job, fence: row.try_get("fence")? };
-        Ok(if row.try_get::<i64, _>("crashes")? >= MAX_CRASHES { Claim::Poisoned(lease) } else { Claim::Won(lease) })
+        let lease = Lease { job, fence };
+        Ok(if crashes >= MAX_CRASHES { Claim::Poisoned(lease) } else { Claim::Won(lease) })
     }
 
     /// Writes the `skipped` row, unless some pod has taken the job meanwhile.
@@ -126,19 +159,19 @@ impl Store {
         locale: &Locale,
         claimant: &Claimant,
     ) -> Result<bool> {
-        let mut tx = self.begin().await?;
+        let mut tx = self.writer.begin().await?;
         let settle = "
             UPDATE incidents SET settled = $2, state = 'skipped', modelless_at = CASE WHEN $3 = 0 THEN @now END
             WHERE id = $1 AND requested = $2 AND settled < $2 AND lane = $4";
-        let settle = self.job_sql(settle, job).bind(i64::from(claimant.has_model)).bind(Lane::Live as i64);
-        if settle.execute(&mut *tx).await?.rows_affected() == 0 {
+        let settle = self.job_sql(settle, job).bind(i64::from(claimant.has_model)).bind(Lane::Live);
+        if settle.execute(&mut tx).await? == 0 {
             return Ok(false);
         }
         let record = "
             INSERT INTO investigation_reports (incident_id, generation, status, reason, locale, worker_id, created_at)
             VALUES ($1, $2, 'skipped', $3, $4, $5, @now)";
-        let record = self.job_sql(record, job).bind(to_json(&Reason::Cap(running))).bind(locale.to_string());
-        record.bind(claimant.worker_id.clone()).execute(&mut *tx).await?;
+        let record = self.job_sql(record, job).bind(to_json(&Reason::Cap(running))).bind(locale.clone());
+        record.bind(claimant.worker_id.clone()).execute(&mut tx).await?;
         tx.commit().await?;
         Ok(true)
     }
@@ -147,19 +180,17 @@ impl Store {
     pub async fn renew(&self, leases: &[Lease], by: Duration) -> Result<Vec<Lease>> {
         let renew = "
             UPDATE investigation_reports SET lease_until = @now + $2 FROM @rows AS r
-            WHERE incident_id = CAST(r.value ->> 0 AS BIGINT) AND generation = CAST(r.value ->> 1 AS BIGINT)
-              AND fence = CAST(r.value ->> 2 AS BIGINT) AND status = 'running' AND lease_until > 1
+            WHERE incident_id = CAST(r.value ->> 'incident_id' AS BIGINT)
+              AND generation = CAST(r.value ->> 'generation' AS BIGINT)
+              AND fence = CAST(r.value ->> 'fence' AS BIGINT) AND status = 'running' AND lease_until > $3
             RETURNING incident_id, generation, fence";
-        let rows: Vec<_> =
-            leases.iter().map(|lease| (lease.job.incident_id, lease.job.generation, lease.fence)).collect();
-        let renewed = self.sql(renew).bind(to_json(&rows)).bind(millis(by)).fetch_all(&self.urgent).await?;
-        renewed.iter().map(|row| Ok(Lease { job: row.job()?, fence: row.try_get(2)? })).collect()
+        self.sql(renew).bind(to_json(&leases)).bind(millis(by)).bind(Release::Crashed.mark()).all(&self.urgent).await
     }
 
     /// Ends a lease now, so that any pod may resume the run. Only a crash counts against it.
-    pub async fn release_if_still_owner(&self, lease: Lease, crashed: bool) -> Result<()> {
-        let release = format!("UPDATE investigation_reports SET lease_until = $4 WHERE {STILL_OWNER}");
-        self.lease_sql(&release, lease).bind(i64::from(crashed)).execute(&self.writer).await.map(drop)
+    pub async fn release_if_still_owner(&self, lease: Lease, release: Release) -> Result<()> {
+        let end = format!("UPDATE investigation_reports SET lease_until = $4 WHERE {STILL_OWNER}");
+        self.lease_sql(&end, lease).bind(release.mark()).execute(&self.writer).await.map(drop)
     }
 
     /// Commits the report, the settled generation and the notifications together.
@@ -167,7 +198,7 @@ impl Store {
     pub async fn finish_if_still_owner(&self, lease: Lease, outcome: &Outcome) -> Result<Option<Duration>> {
         let findings = outcome.findings.as_ref();
         let status = if findings.is_some() { ReportStatus::Ready } else { ReportStatus::Failed };
-        let mut tx = self.begin().await?;
+        let mut tx = self.writer.begin().await?;
         let settle = "
             UPDATE incidents
             SET settled = $2, state = $3, engine = COALESCE($4, engine), root_cause = COALESCE($5, root_cause),
@@ -181,40 +212,37 @@ impl Store {
             .bind(findings.map(|findings| if findings.engine == Some(Engine::Model) { "model" } else { "computed" }))
             .bind(findings.map(|findings| text::line(&findings.root_cause, 500)))
             .bind(i64::from(outcome.reason == Some(Reason::NoProvider)));
-        let Some(settled) = settled.fetch_optional(&mut *tx).await? else { return Ok(None) };
-        let now = Time(settled.try_get("now")?);
+        let Some(Settled { now, requested_at }) = settled.optional(&mut tx).await? else { return Ok(None) };
 
         let finish = format!(
             "UPDATE investigation_reports SET status = $4, reason = $5, findings = $6, ready_at = $7 WHERE {STILL_OWNER}"
         );
         let finish = self.lease_sql(&finish, lease).bind(status.name()).bind(outcome.reason.as_ref().map(to_json));
-        if finish.bind(findings.map(to_json)).bind(findings.map(|_| now.0)).execute(&mut *tx).await?.rows_affected()
-            == 0
-        {
+        if finish.bind(findings.map(to_json)).bind(findings.map(|_| now)).execute(&mut tx).await? == 0 {
             return Ok(None);
         }
         for channel in &outcome.channels {
             let post = "INSERT INTO outbox (incident_id, generation, channel, paced, created_at, due_at) VALUES ($1, $2, $3, $4, $5, $5)";
-            let post = self.job_sql(post, lease.job).bind(channel.clone()).bind(i64::from(outcome.paced)).bind(now.0);
-            post.execute(&mut *tx).await?;
+            let post = self.job_sql(post, lease.job).bind(channel.clone()).bind(i64::from(outcome.paced)).bind(now);
+            post.execute(&mut tx).await?;
         }
         tx.commit().await?;
-        Ok(Some(now.since(Time(settled.try_get("requested_at")?))))
+        Ok(Some(now.since(requested_at)))
     }
 
     /// Adds suspects to a `skipped` row, which nobody owns.
     pub async fn add_suspects_to_skipped(&self, job: Job, correlation: &Correlation) -> Result<()> {
-        let mut tx = self.begin().await?;
+        let mut tx = self.writer.begin().await?;
         self.note_top_suspect(&mut tx, job, correlation).await?;
         let add = "UPDATE investigation_reports SET correlation = $3 WHERE incident_id = $1 AND generation = $2 AND status = 'skipped'";
-        self.job_sql(add, job).bind(to_json(correlation)).execute(&mut *tx).await?;
+        self.job_sql(add, job).bind(to_json(correlation)).execute(&mut tx).await?;
         tx.commit().await
     }
 
     pub(super) async fn note_top_suspect(&self, tx: &mut Tx, job: Job, correlation: &Correlation) -> Result<()> {
         if let Some(suspect) = correlation.patient_zero() {
             let note = self.job_sql("UPDATE incidents SET top_suspect = $3 WHERE id = $1 AND requested = $2", job);
-            note.bind(text::line(&suspect.target.name(), 200)).execute(&mut **tx).await?;
+            note.bind(text::line(&suspect.target.name(), 200)).execute(tx).await?;
         }
         Ok(())
     }

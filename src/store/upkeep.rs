@@ -35,7 +35,7 @@ impl Store {
                  LIMIT 1000 @skip_locked)",
             "DELETE FROM changes WHERE id IN (SELECT id FROM changes WHERE at < @now - $1 LIMIT 1000)",
         ] {
-            deleted += self.sql(statement).bind(millis(retention)).execute(&self.writer).await?.rows_affected();
+            deleted += self.sql(statement).bind(millis(retention)).execute(&self.writer).await?;
         }
         Ok(deleted)
     }

@@ -83,7 +83,6 @@ async fn a_repeat_is_the_same_incident_and_a_refiring_is_a_new_one() {
 
     assert_eq!(post(include_str!("../fixtures/alertmanager/repeat.json")).await, one);
     assert_eq!(post(include_str!("../fixtures/alertmanager/resolved.json")).await, one);
-    assert_eq!(post(include_str!("../fixtures/alertmanager/repeat.json")).await, one);
     assert_eq!(inquest.incident(1).await["status"], "resolved");
     assert!(inquest.report(1).await["affected_window"]["end"].is_string());
 

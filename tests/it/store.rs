@@ -8,10 +8,10 @@ use inquest::{
     config::Config,
     domain::{
         Alert, Findings, IncidentId, Job, Lane, Locale, Message, Reason, ReportStatus, Retrigger, Severity, Time,
-        episode::{Notification, Sender},
+        episode::{Notice, Sender},
     },
     investigator::Pod,
-    store::{Backfill, Claim, Claimant, Filter, Lease, Outcome, Retriggered, Store, Written},
+    store::{Backfill, Claim, Claimant, Filter, Lease, Outcome, Release, Retriggered, Store, Tokens, Written},
 };
 
 use crate::support::*;
@@ -39,9 +39,9 @@ async fn open(database: &Database) -> Store {
     Store::open(&config(database).database).await.unwrap()
 }
 
-fn firing(rule: &str) -> Notification {
+fn firing(rule: &str) -> Notice {
     let alert = Alert { rule: rule.into(), ..Alert::default() };
-    Notification {
+    Notice {
         sender: Sender::Webhook,
         fingerprint: rule.into(),
         resolved: false,
@@ -81,7 +81,7 @@ async fn retrigger(store: &Store, job: Job, request_id: Option<&str>) -> i64 {
 async fn processes_that_start_together_migrate_once(_: &Stack, database: Database) {
     let stores = join_all((0..6).map(|_| open(&database))).await;
     assert!(stores.iter().all(|store| store.installation.id == stores[0].installation.id));
-    assert_eq!(database.count("_sqlx_migrations").await, 1);
+    assert_eq!(database.count("_sqlx_migrations").await, 2);
 }
 
 async fn the_same_alert_from_two_managers_is_one_incident(_: &Stack, database: Database) {
@@ -128,7 +128,7 @@ async fn an_owner_whose_lease_was_taken_can_write_nothing(_: &Stack, database: D
     assert_eq!(store.append_if_still_owner(paused, 0, &step).await.unwrap(), Written::Stale);
     assert_eq!(store.open_trail_if_still_owner(paused, &Default::default(), &step).await.unwrap(), Written::Stale);
     assert!(!finish(&store, paused, Some("late")).await && !finish(&store, paused, None).await);
-    store.release_if_still_owner(paused, true).await.unwrap();
+    store.release_if_still_owner(paused, Release::Crashed).await.unwrap();
     assert_eq!(store.renew(&[paused, heir], LONG).await.unwrap(), [heir]);
     assert_eq!(
         database.count("chat_messages").await
@@ -180,7 +180,10 @@ async fn a_run_that_panics_every_time_fails_at_the_third_crash(stack: &Stack, da
     let job = jobs(&app.store, 1).await[0];
     // Handing over is no crash.
     for _ in 0..5 {
-        app.store.release_if_still_owner(claim(&app.store, job, pod(LONG, None)).await.unwrap(), false).await.unwrap();
+        app.store
+            .release_if_still_owner(claim(&app.store, job, pod(LONG, None)).await.unwrap(), Release::HandedOver)
+            .await
+            .unwrap();
     }
     for _ in 0..3 {
         let lease = claim(&app.store, job, pod(LONG, None)).await.unwrap();
@@ -210,15 +213,16 @@ async fn pods_that_boot_together_backfill_once(_: &Stack, database: Database) {
 
 async fn reservations_together_never_pass_the_budget(_: &Stack, database: Database) {
     let stores = [open(&database).await, open(&database).await];
-    assert_eq!(stores[0].reserve_tokens(2000..=3000, 1000, (0, 0)).await.unwrap(), None);
+    assert_eq!(stores[0].reserve_tokens(2000..=3000, 1000, Tokens::default()).await.unwrap(), None);
     let grants =
-        join_all(stores.iter().cycle().take(8).map(|store| store.reserve_tokens(50..=300, 1000, (0, 0)))).await;
+        join_all(stores.iter().cycle().take(8).map(|store| store.reserve_tokens(50..=300, 1000, Tokens::default())))
+            .await;
     let mut grants: Vec<_> = grants.into_iter().flat_map(Result::unwrap).collect();
-    grants.sort_unstable();
-    assert_eq!(grants.iter().map(|(_, grant)| *grant).collect::<Vec<_>>(), [100, 300, 300, 300]);
-    let day = grants[0].0;
-    assert_eq!(stores[0].reserve_tokens(50..=300, 1000, (day, 70)).await.unwrap(), Some((day, 70)));
-    stores[0].return_tokens((day, 400)).await.unwrap();
+    grants.sort_by_key(|grant| grant.count);
+    assert_eq!(grants.iter().map(|grant| grant.count).collect::<Vec<_>>(), [100, 300, 300, 300]);
+    let tokens = |count| Tokens { count, ..grants[0] };
+    assert_eq!(stores[0].reserve_tokens(50..=300, 1000, tokens(70)).await.unwrap(), Some(tokens(70)));
+    stores[0].return_tokens(tokens(400)).await.unwrap();
     assert_eq!(stores[0].tokens_today().await.unwrap(), 600);
 }
 
