@@ -58,7 +58,7 @@ pub async fn serve(app: App, role: Role, listener: TcpListener, shutdown: Cancel
         .await
         .transpose()?;
     let health = Health { app: app.clone(), needs_queue: role == Role::Investigator, shutdown: shutdown.clone() };
-    let router = match role {
+    let router: axum::Router = match role {
         Role::Investigator => health::routes(health).into(),
         _ => {
             tokio::spawn(shutdown.clone().run_until_cancelled_owned(manager::keep_up(app)));
@@ -67,6 +67,7 @@ pub async fn serve(app: App, role: Role, listener: TcpListener, shutdown: Cancel
     };
     tracing::info!("listening on http://{}", listener.local_addr()?);
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+    let router = router.into_make_service_with_connect_info::<std::net::SocketAddr>();
     let http = tokio::spawn(
         axum::serve(listener, router).with_graceful_shutdown(shutdown.clone().cancelled_owned()).into_future(),
     );

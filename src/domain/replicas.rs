@@ -39,13 +39,20 @@ impl Replica {
         self.firing_until.is_some_and(|until| until != self.end)
     }
 
+    /// A clock that is a little behind gives ends that pass before the next post comes.
+    fn outlasting_its_next_post(&self, end: Time, now: Time) -> Time {
+        let interval = end.since(self.end);
+        let is_regular = interval > IN_STEP && end.since(self.start) > PROMETHEUS_LEASE;
+        if is_regular { end.max(now + (2 * interval).min(LEASE)) } else { end }
+    }
+
     /// What it means that this replica now gives `end`.
     fn means(&self, end: Time, now: Time) -> News {
         let is_ahead = self.ahead > IN_STEP;
         match self.firing_until {
             Some(_) if is_ahead && end < self.end => News::ResolvedForCertain,
             None if end <= self.end + IN_STEP && (end <= now || is_ahead) => News::Old,
-            _ if end > now => News::Firing { until: end },
+            _ if end > now => News::Firing { until: self.outlasting_its_next_post(end, now) },
             Some(_) if !self.is_behind() || end < self.end => News::ResolvedForCertain,
             Some(_) if end == self.end => News::Old,
             _ => News::Firing { until: now + LEASE },
@@ -58,11 +65,12 @@ fn first_word(start: Time, end: Time, last: Option<&Episode>, now: Time) -> News
     let is_known_to_be_over =
         |last: &Episode| end >= last.starts_at && start <= last.ended_at.unwrap_or(last.expires_at);
     let may_be_behind = (IN_STEP..FURTHEST_BEHIND).contains(&now.since(end)) && end > start;
+    let is_first_post = end.since(start) == PROMETHEUS_LEASE;
     if end > now {
-        News::Firing { until: end }
+        News::Firing { until: if is_first_post && now.since(start) > IN_STEP { now + LEASE } else { end } }
     } else if last.is_some_and(is_known_to_be_over) {
         News::Resolved
-    } else if may_be_behind || end.since(start) == PROMETHEUS_LEASE && now.since(end) < IN_STEP {
+    } else if may_be_behind || is_first_post && now.since(end) < IN_STEP {
         News::Firing { until: now + LEASE }
     } else {
         News::Resolved

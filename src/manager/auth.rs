@@ -4,11 +4,14 @@
 //! `auth.ingest_token`, or sign with Grafana's HMAC. With no token the manager is on loopback, where
 //! the danger is a web page in the operator's browser, so foreign hosts and origins are refused.
 
-use std::net::IpAddr;
+use std::{
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+    time::Duration,
+};
 
 use axum::{
-    extract::{Request, State},
-    http::{HeaderMap, Method, header},
+    extract::{ConnectInfo, FromRef, Request, State},
+    http::{HeaderMap, Method, header, request::Parts},
     middleware::Next,
     response::Response,
 };
@@ -21,7 +24,10 @@ use axum_extra::{
 };
 use subtle::ConstantTimeEq;
 
-use super::error::ApiError;
+use super::{
+    error::ApiError,
+    guesses::{Guesses, TooMany},
+};
 use crate::{
     app::App,
     config::{Auth, Config, Secret},
@@ -29,11 +35,12 @@ use crate::{
 };
 
 pub const SESSION_COOKIE: &str = "inquest_session";
-pub const SESSION_SECONDS: u32 = 7 * 24 * 3600;
+pub const SESSION_LENGTH: Duration = Duration::from_secs(7 * 24 * 3600);
+const TOO_MANY: &str = "too many wrong tokens came from this address; try again";
 const GRAFANA_SIGNATURE: &str = "x-grafana-alerting-signature";
 
 /// Compares digests, so that the time shows neither the content nor the length.
-pub fn is_equal(given: &str, expected: &str) -> bool {
+fn is_equal(given: &str, expected: &str) -> bool {
     let digest = |text: &str| hmac_sha256(b"compare", &[text.as_bytes()]);
     digest(given).as_bytes().ct_eq(digest(expected).as_bytes()).into()
 }
@@ -42,25 +49,15 @@ fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
 }
 
-/// As a bearer token, or as the password of basic credentials.
-fn presents(headers: &HeaderMap, token: Option<&Secret>) -> bool {
+/// The bearer token, or the password of basic credentials.
+fn presented(headers: &HeaderMap) -> Option<String> {
     let bearer = headers.typed_get::<Authorization<Bearer>>().map(|header| header.token().to_owned());
-    let given =
-        bearer.or_else(|| headers.typed_get::<Authorization<Basic>>().map(|header| header.password().to_owned()));
-    given.zip(token).is_some_and(|(given, token)| is_equal(&given, token.expose()))
+    bearer.or_else(|| headers.typed_get::<Authorization<Basic>>().map(|header| header.password().to_owned()))
 }
 
-/// A cookie that holds no token, and ends when it expires or the token changes.
-pub fn session(app: &App, token: &Secret, expires: u32) -> String {
-    let salt = app.store.installation.redaction_salt.as_bytes();
-    format!("{expires}.{}", hmac_sha256(token.expose().as_bytes(), &[b"session", salt, &expires.to_be_bytes()]))
-}
-
-fn has_session(app: &App, token: &Secret, headers: &HeaderMap) -> bool {
-    CookieJar::from_headers(headers).get(SESSION_COOKIE).is_some_and(|cookie| {
-        let expires = cookie.value().split('.').next().and_then(|seconds| seconds.parse().ok()).unwrap_or(0);
-        expires > Time::now().secs() && is_equal(cookie.value(), &session(app, token, expires))
-    })
+/// How the database knows a cookie. It holds neither the cookie nor the token, and a new token ends every session.
+fn session_id(token: &Secret, cookie: &str) -> String {
+    hmac_sha256(token.expose().as_bytes(), &[b"session", cookie.as_bytes()])
 }
 
 /// Refuses what a foreign page makes a browser send.
@@ -88,45 +85,115 @@ pub fn check_origin(config: &Config, method: &Method, headers: &HeaderMap) -> Re
     if is_foreign { Err(ApiError::forbidden("requests from other sites are refused")) } else { Ok(()) }
 }
 
-pub fn check_operator(app: &App, method: &Method, headers: &HeaderMap) -> Result<(), ApiError> {
-    let Auth { token, ingest_token, .. } = &app.config.auth;
-    check_origin(&app.config, method, headers)?;
-    let is_from_page = headers.contains_key(header::ORIGIN) || headers.contains_key("sec-fetch-site");
-    match token {
-        _ if presents(headers, token.as_ref()) => Ok(()),
-        _ if presents(headers, ingest_token.as_ref()) => {
-            Err(ApiError::forbidden("the ingest token only sends alerts and changes"))
+/// Whose token was presented.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Holder {
+    Operator,
+    Sender,
+    Stranger,
+}
+
+/// The checks of one manager.
+#[derive(Clone, FromRef)]
+pub struct Doors {
+    pub app: App,
+    guesses: Guesses,
+}
+
+impl Doors {
+    pub fn new(app: App) -> Self {
+        Self { app, guesses: Guesses::default() }
+    }
+
+    async fn holder_of(&self, given: &str, from: IpAddr) -> Result<Holder, TooMany> {
+        let Auth { token, ingest_token, .. } = &self.app.config.auth;
+        let is = |known: &Option<Secret>| known.as_ref().is_some_and(|known| is_equal(given, known.expose()));
+        // Alerts never wait, even behind the same proxy as a guesser.
+        if is(ingest_token) && !is(token) {
+            return Ok(Holder::Sender);
         }
-        None => Ok(()),
-        Some(token) if !has_session(app, token, headers) => {
+        if token.is_some() || ingest_token.is_some() {
+            self.guesses.wait_turn(from, given, is(token)).await?;
+        }
+        Ok(if is(token) { Holder::Operator } else { Holder::Stranger })
+    }
+
+    async fn holder(&self, request: &Parts) -> Result<Holder, TooMany> {
+        let peer = request.extensions.get::<ConnectInfo<SocketAddr>>();
+        match presented(&request.headers) {
+            Some(given) => self.holder_of(&given, peer.map_or(Ipv4Addr::LOCALHOST.into(), |peer| peer.ip())).await,
+            None => Ok(Holder::Stranger),
+        }
+    }
+
+    fn session_in(&self, headers: &HeaderMap) -> Option<String> {
+        let cookies = CookieJar::from_headers(headers);
+        Some(session_id(self.app.config.auth.token.as_ref()?, cookies.get(SESSION_COOKIE)?.value()))
+    }
+
+    /// The cookie of a new session, if this is the operators' token.
+    pub async fn sign_in(&self, given: &str, from: IpAddr) -> Result<Option<String>, ApiError> {
+        let holder = self.holder_of(given, from).await.map_err(|TooMany| ApiError::too_many_attempts(TOO_MANY))?;
+        let (Holder::Operator, Some(token)) = (holder, &self.app.config.auth.token) else { return Ok(None) };
+        let cookie = hex::encode(rand::random::<[u8; 32]>());
+        self.app.store.begin_session(session_id(token, &cookie), SESSION_LENGTH).await?;
+        Ok(Some(cookie))
+    }
+
+    pub async fn sign_out(&self, headers: &HeaderMap) -> Result<(), ApiError> {
+        let Some(session) = self.session_in(headers) else { return Ok(()) };
+        Ok(self.app.store.end_session(session).await?)
+    }
+
+    pub async fn check_operator(&self, request: &Parts) -> Result<(), ApiError> {
+        check_origin(&self.app.config, &request.method, &request.headers)?;
+        match self.holder(request).await.map_err(|TooMany| ApiError::too_many_attempts(TOO_MANY))? {
+            Holder::Operator => Ok(()),
+            Holder::Sender => Err(ApiError::forbidden("the ingest token only sends alerts and changes")),
+            Holder::Stranger if self.app.config.auth.token.is_none() => Ok(()),
+            Holder::Stranger => self.check_session(request).await,
+        }
+    }
+
+    async fn check_session(&self, Parts { method, headers, .. }: &Parts) -> Result<(), ApiError> {
+        let is_signed_in = match self.session_in(headers) {
+            Some(session) => self.app.store.has_session(session).await?,
+            None => false,
+        };
+        let is_from_page = headers.contains_key(header::ORIGIN) || headers.contains_key("sec-fetch-site");
+        if !is_signed_in {
             Err(ApiError::unauthorized("send auth.token as `Authorization: Bearer …`"))
-        }
-        Some(_) if method.is_safe() || is_from_page => Ok(()),
-        Some(_) => {
+        } else if method.is_safe() || is_from_page {
+            Ok(())
+        } else {
             Err(ApiError::forbidden("a cookie alone changes nothing: the request must come from an inquest page"))
+        }
+    }
+
+    pub async fn check_sender(&self, request: &Parts) -> Result<(), ApiError> {
+        let Auth { token, ingest_token, grafana_hmac_secret, .. } = &self.app.config.auth;
+        // Alertmanager tries again after a 503, and not after a 429.
+        if self.holder(request).await.map_err(|TooMany| ApiError::unavailable(TOO_MANY))? != Holder::Stranger {
+            Ok(())
+        } else if token.is_none() && ingest_token.is_none() && grafana_hmac_secret.is_none() {
+            check_origin(&self.app.config, &request.method, &request.headers)
+        } else {
+            Err(ApiError::unauthorized(
+                "send auth.ingest_token as a bearer token, or as the password of basic credentials",
+            ))
         }
     }
 }
 
-pub async fn operators(State(app): State<App>, request: Request, next: Next) -> Result<Response, ApiError> {
-    check_operator(&app, request.method(), request.headers())?;
-    Ok(next.run(request).await)
+pub async fn operators(State(doors): State<Doors>, request: Request, next: Next) -> Result<Response, ApiError> {
+    let (head, body) = request.into_parts();
+    doors.check_operator(&head).await?;
+    Ok(next.run(Request::from_parts(head, body)).await)
 }
 
 /// Whether the body must be checked with [`check_signature`] once it has been read.
 pub fn is_signed(auth: &Auth, headers: &HeaderMap) -> bool {
     auth.grafana_hmac_secret.is_some() && headers.contains_key(GRAFANA_SIGNATURE)
-}
-
-pub fn check_sender(config: &Config, method: &Method, headers: &HeaderMap) -> Result<(), ApiError> {
-    let Auth { token, ingest_token, grafana_hmac_secret, .. } = &config.auth;
-    if presents(headers, ingest_token.as_ref()) || presents(headers, token.as_ref()) {
-        Ok(())
-    } else if token.is_none() && ingest_token.is_none() && grafana_hmac_secret.is_none() {
-        check_origin(config, method, headers)
-    } else {
-        Err(ApiError::unauthorized("send auth.ingest_token as a bearer token, or as the password of basic credentials"))
-    }
 }
 
 pub fn check_signature(auth: &Auth, headers: &HeaderMap, body: &[u8]) -> Result<(), ApiError> {

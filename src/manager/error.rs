@@ -28,7 +28,8 @@ macro_rules! constructors {
 impl ApiError {
     constructors!(
         bad_request: BAD_REQUEST, below_floor: BAD_REQUEST, unauthorized: UNAUTHORIZED, forbidden: FORBIDDEN,
-        not_found: NOT_FOUND, no_report: CONFLICT, too_large: PAYLOAD_TOO_LARGE, unavailable: SERVICE_UNAVAILABLE
+        not_found: NOT_FOUND, no_report: CONFLICT, too_large: PAYLOAD_TOO_LARGE, unavailable: SERVICE_UNAVAILABLE,
+        unsupported_encoding: UNSUPPORTED_MEDIA_TYPE, too_many_attempts: TOO_MANY_REQUESTS
     );
 
     pub fn method_not_allowed() -> Self {
@@ -44,7 +45,9 @@ impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let extra = match self.status {
             StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
-            StatusCode::SERVICE_UNAVAILABLE => Some((header::RETRY_AFTER, HeaderValue::from_static("2"))),
+            StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS => {
+                Some((header::RETRY_AFTER, HeaderValue::from_static("2")))
+            }
             _ => None,
         };
         (self.status, extra.map(|header| [header]), axum::Extension(self.clone()), Json(self)).into_response()

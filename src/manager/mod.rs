@@ -3,12 +3,16 @@
 mod alerts;
 mod api;
 mod auth;
+mod commits;
 mod error;
+mod guesses;
 mod intake;
 mod pages;
+mod uploads;
 
 use std::time::Duration;
 
+use auth::Doors;
 use axum::{Json, Router, extract::DefaultBodyLimit, middleware, routing::get};
 use error::ApiError;
 use utoipa::{
@@ -30,10 +34,11 @@ const BODY_LIMIT: usize = 64 << 10;
 struct Api;
 
 pub fn router(health: Health) -> Router {
-    let app = health.app.clone();
-    let operators = api::routes(app.clone()).layer(middleware::from_fn_with_state(app.clone(), auth::operators));
+    let doors = Doors::new(health.app.clone());
+    let operators =
+        api::routes(health.app.clone()).layer(middleware::from_fn_with_state(doors.clone(), auth::operators));
     let (router, mut spec) = OpenApiRouter::with_openapi(Api::openapi())
-        .merge(intake::routes(app.clone()))
+        .merge(intake::routes(doors.clone()))
         .merge(operators)
         .merge(health::routes(health))
         .split_for_parts();
@@ -42,7 +47,7 @@ pub fn router(health: Health) -> Router {
         .add_security_scheme("token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
     router
         .route("/openapi.json", get(Json(serde_json::to_value(spec).unwrap_or_default())))
-        .merge(pages::routes(app))
+        .merge(pages::routes(doors))
         .fallback(async || ApiError::not_found("there is no such path; /openapi.json lists the API"))
         .method_not_allowed_fallback(async || ApiError::method_not_allowed())
         .layer(DefaultBodyLimit::max(BODY_LIMIT))

@@ -81,6 +81,7 @@ fn a_direct_sender_whose_clock_is_wrong_fires_and_resolves() {
         assert_eq!(open_after(&[fires, resolves].concat()), [false], "{error}");
     }
     assert_eq!(open_after(&[(0, direct(-300, -60))]), [true]);
+    assert_eq!(open_after(&[(0, direct(-230, 10)), (60, direct(-230, 70)), (120, direct(-230, 130))]), [true]);
 }
 
 #[test]

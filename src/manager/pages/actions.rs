@@ -1,9 +1,11 @@
 //! The forms: signing in and out, investigating again, and a verdict.
 
+use std::net::SocketAddr;
+
 use axum::{
     Form,
-    extract::rejection::FormRejection,
-    http::StatusCode,
+    extract::{ConnectInfo, State, rejection::FormRejection},
+    http::{HeaderMap, StatusCode},
     response::{IntoResponse, Redirect},
 };
 use maud::{Markup, html};
@@ -11,10 +13,10 @@ use serde::Deserialize;
 
 use super::{LIST, Page, View};
 use crate::{
-    domain::{Feedback, IncidentId, Retrigger, Time},
+    domain::{Feedback, IncidentId, Retrigger},
     manager::{
         api,
-        auth::{self, SESSION_COOKIE, SESSION_SECONDS},
+        auth::{Doors, SESSION_COOKIE, SESSION_LENGTH},
         error::{Path, Query},
     },
 };
@@ -57,21 +59,28 @@ pub async fn sign_in_form(view: View, Query(SignIn { next, .. }): Query<SignIn>)
     form(&view, &next, false)
 }
 
-pub async fn sign_in(view: View, filled: Filled<SignIn>) -> Page {
+pub async fn sign_in(
+    view: View,
+    State(doors): State<Doors>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    filled: Filled<SignIn>,
+) -> Page {
     let SignIn { token: given, next } = filled?.0;
     let is_ours =
         next.starts_with(LIST) && next.chars().all(|c| c.is_ascii_graphic() && c != '\\') && !next.contains("..");
     let onward = Redirect::to(&view.link(if is_ours { &next } else { LIST }));
-    Ok(match &view.app.config.auth.token {
-        None => onward.into_response(),
-        Some(token) if auth::is_equal(given.trim(), token.expose()) => {
-            let session = auth::session(&view.app, token, Time::now().secs() + SESSION_SECONDS);
-            (view.cookie(SESSION_COOKIE, session, SESSION_SECONDS), onward).into_response()
+    if view.app.config.auth.token.is_none() {
+        return Ok(onward.into_response());
+    }
+    Ok(match doors.sign_in(given.trim(), peer.ip()).await? {
+        Some(session) => {
+            (view.cookie(SESSION_COOKIE, session, SESSION_LENGTH.as_secs() as u32), onward).into_response()
         }
-        Some(_) => (StatusCode::UNAUTHORIZED, form(&view, &next, true)).into_response(),
+        None => (StatusCode::UNAUTHORIZED, form(&view, &next, true)).into_response(),
     })
 }
 
-pub async fn sign_out(view: View) -> impl IntoResponse {
-    (view.cookie(SESSION_COOKIE, String::new(), 0), Redirect::to(&view.link("/signin")))
+pub async fn sign_out(view: View, State(doors): State<Doors>, headers: HeaderMap) -> Page {
+    doors.sign_out(&headers).await?;
+    Ok((view.cookie(SESSION_COOKIE, String::new(), 0), Redirect::to(&view.link("/signin"))).into_response())
 }

@@ -16,7 +16,7 @@ use super::{ASSETS, LIST};
 use crate::{
     app::App,
     domain::{IncidentId, Locale, ReportStatus, Severity, Time, fingerprint},
-    manager::{api::accepted_languages, error::ApiError},
+    manager::{api::accepted_languages, auth::Doors, error::ApiError},
 };
 
 const LANGUAGE_COOKIE: &str = "inquest_lang";
@@ -37,10 +37,10 @@ fn switched_to(uri: &Uri) -> Option<Locale> {
     query(uri).find(|(name, _)| name == "lang")?.1.parse().ok().filter(Locale::is_translated)
 }
 
-impl FromRequestParts<App> for View {
+impl FromRequestParts<Doors> for View {
     type Rejection = Infallible;
 
-    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Infallible> {
+    async fn from_request_parts(parts: &mut Parts, Doors { app, .. }: &Doors) -> Result<Self, Infallible> {
         let remembered =
             CookieJar::from_headers(&parts.headers).get(LANGUAGE_COOKIE).and_then(|cookie| cookie.value().parse().ok());
         let mut wanted =

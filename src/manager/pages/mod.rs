@@ -20,8 +20,10 @@ use axum::{
 };
 use layout::View;
 
-use super::{auth, error::ApiError};
-use crate::app::App;
+use super::{
+    auth::{self, Doors},
+    error::ApiError,
+};
 
 const LIST: &str = "/alerts/incidents";
 /// Name, content type and content.
@@ -33,7 +35,7 @@ const ASSETS: [(&str, &str, &str); 3] = [
 
 type Page = Result<Response, ApiError>;
 
-pub fn routes(app: App) -> Router {
+pub fn routes(doors: Doors) -> Router {
     let mut router = Router::new()
         .route("/", get(async |view: View| Redirect::to(&view.link(LIST))))
         .route(LIST, get(list::page))
@@ -43,28 +45,29 @@ pub fn routes(app: App) -> Router {
         .route("/alerts/incidents/{id}/feedback", post(actions::feedback))
         .route("/signin", get(actions::sign_in_form).post(actions::sign_in))
         .route("/signout", post(actions::sign_out))
-        .route_layer(middleware::from_fn_with_state(app.clone(), guard));
+        .route_layer(middleware::from_fn_with_state(doors.clone(), guard));
     for (name, kind, content) in ASSETS {
         let headers = [(header::CONTENT_TYPE, kind), (header::CACHE_CONTROL, "max-age=31536000, immutable")];
         router = router.route(&format!("/assets/{name}"), get((headers, content)));
     }
-    router.with_state(app)
+    router.with_state(doors)
 }
 
 /// Sends strangers to the sign-in, and shows errors as pages.
-async fn guard(State(app): State<App>, view: View, request: Request, next: Next) -> Response {
-    let allowed = match request.uri().path() {
-        "/signin" => auth::check_origin(&app.config, request.method(), request.headers()),
-        _ => auth::check_operator(&app, request.method(), request.headers()),
+async fn guard(State(doors): State<Doors>, view: View, request: Request, next: Next) -> Response {
+    let (head, body) = request.into_parts();
+    let allowed = match head.uri.path() {
+        "/signin" => auth::check_origin(&doors.app.config, &head.method, &head.headers),
+        _ => doors.check_operator(&head).await,
     };
-    let is_read = request.method().is_safe();
+    let is_read = head.method.is_safe();
     let response = match allowed {
         Err(error) if error.status == StatusCode::UNAUTHORIZED && is_read => {
             let next: String = url::form_urlencoded::byte_serialize(view.path_with(&[]).as_bytes()).collect();
             return Redirect::to(&view.link(&format!("/signin?next={next}"))).into_response();
         }
         Err(error) => error.into_response(),
-        Ok(()) => next.run(request).await,
+        Ok(()) => next.run(Request::from_parts(head, body)).await,
     };
     match response.extensions().get::<ApiError>() {
         Some(error) => (error.status, layout::error(&view, error)).into_response(),
