@@ -6,6 +6,7 @@ rust_i18n::i18n!("src/locales", fallback = "en");
 mod agent;
 pub mod app;
 pub mod cli;
+mod complaint;
 pub mod config;
 pub mod correlate;
 pub mod domain;

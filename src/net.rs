@@ -17,6 +17,13 @@ use crate::{
     domain::{Time, text},
 };
 
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// Below every request's timeout: by the time that one silent connection is given up, the idle ones are gone too.
+const IDLE: Duration = Duration::from_secs(5);
+const FIRST_WAIT: Duration = Duration::from_millis(250);
+const LONGEST_ASKED: Duration = Duration::from_secs(24 * 3600);
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
+
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum HttpError {
     #[error("{0}")]
@@ -94,7 +101,8 @@ impl Endpoint {
             .user_agent(concat!("inquest/", env!("CARGO_PKG_VERSION")))
             .default_headers(headers)
             .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(Duration::from_secs(5));
+            .pool_idle_timeout(IDLE)
+            .connect_timeout(CONNECT_TIMEOUT);
         if let Some(path) = access.ca_file {
             let pem = std::fs::read(path).with_context(|| format!("can't read {}", path.display()))?;
             let certificates = Certificate::from_pem_bundle(&pem)?;
@@ -134,6 +142,7 @@ pub async fn fetch(request: RequestBuilder, limit: usize) -> Result<Vec<u8>, Htt
         while let (true, Ok(Some(chunk))) = (body.len() < 16 << 10, response.chunk().await) {
             body.extend_from_slice(&chunk);
         }
+        let retry_after = retry_after.or_else(|| retry_delay(&body));
         return Err(HttpError::Status { status, retry_after, body: String::from_utf8_lossy(&body).into() });
     }
     let mut body = Vec::new();
@@ -146,6 +155,14 @@ pub async fn fetch(request: RequestBuilder, limit: usize) -> Result<Vec<u8>, Htt
     Ok(body)
 }
 
+/// Google's APIs name the wait in the body.
+fn retry_delay(body: &[u8]) -> Option<Duration> {
+    let json: serde_json::Value = serde_json::from_slice(body).ok()?;
+    let details = json.get(0).unwrap_or(&json).pointer("/error/details")?.as_array()?;
+    let seconds = details.iter().find_map(|detail| detail["retryDelay"].as_str())?.strip_suffix('s')?;
+    Duration::try_from_secs_f64(seconds.parse::<f64>().ok()?.min(LONGEST_ASKED.as_secs_f64())).ok()
+}
+
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let header = |name| headers.get(name)?.to_str().ok();
     let seconds = |text: &str, unit: f64| Duration::try_from_secs_f64(text.parse::<f64>().ok()? * unit).ok();
@@ -154,7 +171,7 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let precise = header("retry-after-ms").and_then(|text| seconds(text, 1e-3));
     let asked =
         precise.or_else(|| header(RETRY_AFTER.as_str()).and_then(|text| seconds(text, 1.0).or_else(|| date(text))));
-    asked.map(|wait| wait.min(Duration::from_secs(24 * 3600)))
+    asked.map(|wait| wait.min(LONGEST_ASKED))
 }
 
 /// Growing, jittered waits that never run out.
@@ -168,22 +185,36 @@ pub fn waits(first: Duration, longest: Duration) -> impl Iterator<Item = Duratio
     std::iter::from_fn(move || backoff.next_backoff())
 }
 
-/// Tries up to `attempts` times while `retry` allows it, and never waits past the deadline.
+/// That an error is worth another try.
+#[derive(Debug, Clone, Copy)]
+pub struct Again {
+    /// What the server asked for. Our own growing wait applies if it is longer.
+    pub after: Duration,
+    /// How long after the first try such errors are borne.
+    pub patience: Duration,
+}
+
+impl Again {
+    pub const UNTIL_THE_DEADLINE: Self = Self { after: Duration::ZERO, patience: Duration::MAX };
+}
+
+/// Tries while `again` allows it, and never waits past the deadline.
 pub async fn retrying<T, E, F: Future<Output = Result<T, E>>>(
-    attempts: usize,
     deadline: Instant,
-    retry: impl Fn(&E) -> Option<Duration>,
+    again: impl Fn(&E) -> Option<Again>,
     mut attempt: impl FnMut() -> F,
 ) -> Result<T, E> {
-    let mut waits = waits(Duration::from_millis(250), Duration::from_secs(2)).take(attempts - 1);
+    let (started, mut waits) = (Instant::now(), waits(FIRST_WAIT, LONGEST_WAIT));
     loop {
         let error = match attempt().await {
             Ok(value) => return Ok(value),
             Err(error) => error,
         };
-        match retry(&error).zip(waits.next()).map(|(asked, ours)| Instant::now() + asked.max(ours)) {
-            Some(next) if next < deadline => tokio::time::sleep_until(next).await,
-            _ => return Err(error),
+        let Some(Again { after, patience }) = again(&error) else { return Err(error) };
+        let next = Instant::now() + after.max(waits.next().unwrap_or(LONGEST_WAIT));
+        if next >= deadline || next - started > patience {
+            return Err(error);
         }
+        tokio::time::sleep_until(next).await;
     }
 }

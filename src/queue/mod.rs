@@ -2,6 +2,7 @@
 //! or delivered twice, does no harm.
 
 mod inbox;
+mod link;
 mod redis_queue;
 mod worker;
 

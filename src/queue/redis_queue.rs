@@ -5,17 +5,17 @@ use std::{sync::LazyLock, time::Duration};
 use anyhow::{Context, Result, ensure};
 use apalis_redis::RedisStorage;
 use futures::StreamExt;
-use redis::{
-    AsyncCommands, Client, RedisResult, Script, TlsCertificates,
-    aio::{ConnectionManager, ConnectionManagerConfig},
-};
+use redis::{AsyncCommands, Client, RedisResult, Script, TlsCertificates};
 use tokio::sync::broadcast;
 
-use super::{Event, ForeignQueue};
+use super::{Event, ForeignQueue, link::Link};
 use crate::config::{self, Secret};
 
 /// apalis fails every fetch once about 8,000 jobs are due. The rest stays owed in SQL.
 const MAX_BACKLOG: usize = 2000;
+
+/// For each step of a subscription, and between its pings.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 static JANITOR: LazyLock<Script> = LazyLock::new(|| script(include_str!("janitor.lua")));
 
@@ -27,7 +27,7 @@ pub(super) fn script(body: &str) -> Script {
 #[derive(Clone)]
 pub(super) struct RedisQueue {
     client: Client,
-    pub(super) connection: ConnectionManager,
+    pub(super) connection: Link,
     pub(super) name: String,
     installation: String,
 }
@@ -42,12 +42,7 @@ impl RedisQueue {
             None => Client::open(url.expose()),
         };
         let client = client.context("queue.redis_url is not usable")?;
-        // The default of 500 ms would end the worker on a short stall.
-        let options = ConnectionManagerConfig::new()
-            .set_response_timeout(Some(Duration::from_secs(10)))
-            .set_connection_timeout(Some(Duration::from_secs(2)))
-            .set_number_of_retries(0);
-        let connection = ConnectionManager::new_lazy_with_config(client.clone(), options)?;
+        let connection = Link::new(client.clone())?;
         Ok(Self { client, connection, name: settings.name.clone(), installation: installation.into() })
     }
 
@@ -55,7 +50,7 @@ impl RedisQueue {
         format!("{}:{suffix}", self.name)
     }
 
-    pub(super) fn storage(&self) -> RedisStorage<Vec<u8>> {
+    pub(super) fn storage(&self) -> RedisStorage<Vec<u8>, Link> {
         // A larger batch hoards jobs and stops apalis's heartbeats. The SQL lease does the locking.
         let config =
             apalis_redis::Config::default().queue(&self.name).batch_size(1).lock_tasks(false).emit_events(false);
@@ -90,12 +85,11 @@ impl RedisQueue {
 
     /// Passes published events on until the connection ends.
     pub(super) async fn relay(&self, to: &broadcast::Sender<Event>) -> Result<()> {
-        let (mut sink, mut messages) =
-            tokio::time::timeout(Duration::from_secs(5), self.client.get_async_pubsub()).await??.split();
-        sink.subscribe(self.key("events")).await?;
+        let (mut sink, mut messages) = tokio::time::timeout(PATIENCE, self.client.get_async_pubsub()).await??.split();
+        tokio::time::timeout(PATIENCE, sink.subscribe(self.key("events"))).await??;
         let _ = to.send(Event::Pushed);
         loop {
-            match tokio::time::timeout(Duration::from_secs(10), messages.next()).await {
+            match tokio::time::timeout(PATIENCE, messages.next()).await {
                 Ok(Some(message)) => {
                     if let Ok(event) = serde_json::from_slice(message.get_payload_bytes()) {
                         let _ = to.send(event);
@@ -103,7 +97,7 @@ impl RedisQueue {
                 }
                 Ok(None) => return Ok(()),
                 // A connection that died silently would otherwise be waited on for ever.
-                Err(_) => drop(tokio::time::timeout(Duration::from_secs(5), sink.ping::<redis::Value>()).await??),
+                Err(_) => drop(tokio::time::timeout(PATIENCE, sink.ping::<redis::Value>()).await??),
             }
         }
     }

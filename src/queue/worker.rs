@@ -12,6 +12,7 @@ use tokio::time::{sleep, timeout};
 
 use super::{Backend, Event, Queue};
 use crate::{
+    complaint::Complaint,
     domain::{Job, lenient},
     net,
 };
@@ -144,10 +145,9 @@ impl Queue {
     }
 
     async fn listen(&self) {
+        let mut complaint = Complaint::new("not subscribed to Redis");
         while let Backend::Redis(redis) = &self.backend {
-            if let Err(error) = redis.relay(&self.events).await {
-                tracing::debug!("not subscribed to Redis: {error}");
-            }
+            complaint.check(redis.relay(&self.events).await);
             sleep(Duration::from_millis(200)).await;
         }
     }
