@@ -28,6 +28,8 @@ pub enum Ending {
     /// With a reason when the answer is incomplete.
     Answered(String, Option<Reason>),
     CutShort(Reason),
+    /// Cut short by a provider that may come back.
+    Unserved(Reason),
 }
 
 pub struct Agent<'a> {
@@ -42,7 +44,10 @@ pub struct Agent<'a> {
 
 impl Agent<'_> {
     pub async fn investigate(&self, trail: &mut Trail<'_>, meter: &mut Meter<'_>) -> Result<Ending, Stale> {
-        timeout_at(self.deadline, self.converse(trail, meter)).await.unwrap_or(Ok(Ending::CutShort(Reason::Timeout)))
+        match timeout_at(self.deadline, self.converse(trail, meter)).await {
+            Ok(ending) => ending,
+            Err(_) => Ok(out_of_time(trail)),
+        }
     }
 
     async fn converse(&self, trail: &mut Trail<'_>, meter: &mut Meter<'_>) -> Result<Ending, Stale> {
@@ -68,14 +73,14 @@ impl Agent<'_> {
                         .await?;
                 }
             }
-            if let Some(reason) = self.ask(trail, meter).await? {
-                return Ok(Ending::CutShort(reason));
+            if let Some(ending) = self.ask(trail, meter).await? {
+                return Ok(ending);
             }
         }
     }
 
     /// Adds the model's next turn or a new conversation to the trail, or says why the run can't go on.
-    async fn ask(&self, trail: &mut Trail<'_>, meter: &mut Meter<'_>) -> Result<Option<Reason>, Stale> {
+    async fn ask(&self, trail: &mut Trail<'_>, meter: &mut Meter<'_>) -> Result<Option<Ending>, Stale> {
         let speaker = trail.conversation().first().and_then(|system| system.model.clone());
         let Some(place) = self.models.iter().position(|model| Some(model.name.to_string()) == speaker) else {
             return self.start_over(trail, self.models[0]).await;
@@ -91,8 +96,8 @@ impl Agent<'_> {
             fallback,
         ) {
             (Ok(turn), _) => trail.push(vec![turn]).await.map(|()| None),
-            (Err(Refusal::BudgetSpent), _) => Ok(Some(Reason::BudgetSpent)),
-            (Err(Refusal::RunTokens), _) => Ok(Some(Reason::RunTokens)),
+            (Err(Refusal::BudgetSpent), _) => Ok(Some(Ending::CutShort(Reason::BudgetSpent))),
+            (Err(Refusal::RunTokens), _) => Ok(Some(Ending::CutShort(Reason::RunTokens))),
             (Err(Refusal::Overflow(_)), _) if trail.conversations_with(model) < CONVERSATIONS => {
                 self.start_over(trail, model).await
             }
@@ -100,12 +105,13 @@ impl Agent<'_> {
                 tracing::warn!("falling back to {}: {error}", fallback.name);
                 self.start_over(trail, fallback).await
             }
-            (Err(_), None) if Instant::now() >= self.deadline => Ok(Some(Reason::Timeout)),
-            (Err(error), None) => Ok(Some(Reason::Provider(error.to_string()))),
+            (Err(_), None) if Instant::now() >= self.deadline => Ok(Some(out_of_time(trail))),
+            (Err(Refusal::Unavailable(error)), None) => Ok(Some(Ending::Unserved(Reason::Provider(error)))),
+            (Err(error), None) => Ok(Some(Ending::CutShort(Reason::Provider(error.to_string())))),
         }
     }
 
-    async fn start_over(&self, trail: &mut Trail<'_>, model: &Model) -> Result<Option<Reason>, Stale> {
+    async fn start_over(&self, trail: &mut Trail<'_>, model: &Model) -> Result<Option<Ending>, Stale> {
         let opening = self.brief.opening(model, trail.messages(), trail.conversations_with(model));
         trail.push(opening).await.map(|()| None)
     }
@@ -146,6 +152,11 @@ impl Agent<'_> {
         }
         Ok(())
     }
+}
+
+/// A provider that hangs is down, while a model that has spoken was only slow.
+fn out_of_time(trail: &Trail<'_>) -> Ending {
+    if trail.last_turn().is_none() { Ending::Unserved(Reason::Timeout) } else { Ending::CutShort(Reason::Timeout) }
 }
 
 /// A call that failed is worth making again.

@@ -121,9 +121,7 @@ pub fn report(config: &Config, incident: &Incident, report: &Report) -> String {
         )
     });
     section("suspects", suspects.collect());
-    section(
-        "note",
-        report.reason.iter().map(|reason| format!("{}. {}", reason.text(locale), reason.remedy(locale))).collect(),
-    );
+    let note = report.reason.iter().map(|reason| format!("{}. {}", reason.text(locale), reason.remedy(locale)));
+    section("note", report.kept_from.iter().map(|_| label("kept")).chain(note).collect());
     text + "\n" + &config.incident_url(incident.id)
 }

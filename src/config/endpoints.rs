@@ -87,10 +87,23 @@ endpoint!(Channel {
 });
 
 impl Channel {
-    /// Names the channel in the outbox without giving its address away.
+    /// Names the channel in the outbox without giving it away. Two with other credentials are two channels.
     pub fn key(&self) -> String {
-        hmac_sha256(b"channel", &[self.url.expose().as_str().as_bytes()])[..16].to_owned()
+        let secrets =
+            [&self.secret, &self.password, &self.bearer_token].map(|secret| secret.as_ref().map(Secret::expose));
+        let headers: Vec<_> = self.headers.iter().map(|(name, value)| (name, value.expose())).collect();
+        let identity = format!("{:?}", (self.kind, self.url.expose().as_str(), &self.username, secrets, headers));
+        short_hash(&identity) + &self.address_key()
     }
+
+    /// How [`Self::key`] ends for every channel at this address.
+    pub fn address_key(&self) -> String {
+        short_hash(self.url.expose().as_str())
+    }
+}
+
+fn short_hash(text: &str) -> String {
+    hmac_sha256(b"channel", &[text.as_bytes()])[..16].to_owned()
 }
 
 endpoint!(McpServer {

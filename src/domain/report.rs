@@ -3,7 +3,7 @@ use std::{fmt, ops::AddAssign};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Correlation, Feedback, IncidentId, IncidentStatus, Job, Locale, Severity, Target, Time};
+use super::{Correlation, Feedback, Gap, IncidentId, IncidentStatus, Job, Locale, Severity, Target, Time, Verdict};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -59,6 +59,8 @@ pub enum Reason {
     CutOff,
     /// The provider's error.
     Provider(String),
+    /// The sources that could not be read.
+    Sources(String),
 }
 
 impl Reason {
@@ -69,7 +71,7 @@ impl Reason {
     pub fn text(&self, locale: &Locale) -> String {
         let detail: &dyn fmt::Display = match self {
             Self::Cap(workers) => workers,
-            Self::Provider(error) => error,
+            Self::Provider(detail) | Self::Sources(detail) => detail,
             _ => &"",
         };
         locale.fill(&format!("reason.{}", self.key()), &[("detail", detail)])
@@ -196,6 +198,23 @@ pub struct Findings {
     pub model: Option<String>,
 }
 
+#[derive(PartialEq, PartialOrd)]
+enum Thoroughness {
+    Computed,
+    Salvaged,
+    Whole,
+}
+
+impl Findings {
+    fn thoroughness(&self) -> Thoroughness {
+        match self.engine {
+            Some(Engine::Model) if self.salvaged => Thoroughness::Salvaged,
+            Some(Engine::Model) => Thoroughness::Whole,
+            Some(Engine::Computed) | None => Thoroughness::Computed,
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
 pub struct RelatedAlert {
     pub incident_id: IncidentId,
@@ -240,6 +259,8 @@ pub struct Report {
     pub ready_at: Option<Time>,
     /// The earlier incident that this report was written for.
     pub reused_from: Option<IncidentId>,
+    /// The earlier generation that this report is. The newest run did worse, for the `reason` that is given.
+    pub kept_from: Option<i64>,
     /// For a skipped incident, an investigated one with the same top suspect.
     pub same_suspect_as: Option<IncidentId>,
     pub feedback: Option<Feedback>,
@@ -255,7 +276,24 @@ impl Report {
 
     /// Where this report's trail is stored.
     pub fn job(&self) -> Job {
-        Job { incident_id: self.reused_from.unwrap_or(self.incident_id), generation: self.generation }
+        Job {
+            incident_id: self.reused_from.unwrap_or(self.incident_id),
+            generation: self.kept_from.unwrap_or(self.generation),
+        }
+    }
+
+    /// Whether this report is worth more than a later run that went wrong in some way.
+    pub fn outranks(&self, later: &Findings, why: Option<&Reason>, gaps: &[Gap]) -> bool {
+        let has_failed = match why {
+            None | Some(Reason::NoProvider) => false,
+            // The model was at work until a limit stopped it, and may have found something new.
+            Some(Reason::CutOff | Reason::MaxSteps | Reason::RunTokens) => later.confidence < self.findings.confidence,
+            Some(_) => true,
+        };
+        let has_lost_sight =
+            later.inconclusive && !self.findings.inconclusive && gaps.len() > self.correlation.gaps.len();
+        let is_refuted = self.feedback.as_ref().is_some_and(|feedback| feedback.verdict == Verdict::Wrong);
+        !is_refuted && (has_lost_sight || has_failed && self.findings.thoroughness() > later.thoroughness())
     }
 
     /// This report if it is ready, or else the last one that was.

@@ -5,11 +5,12 @@ use std::{sync::Arc, time::Duration};
 use tokio::{sync::OwnedSemaphorePermit, time::Instant};
 use tracing::Instrument;
 
-use super::Pod;
+use super::{Pod, Stop};
 use crate::{
-    domain::{Incident, Job, Lane, Locale, ReportStatus},
+    agent::Stale,
+    domain::{Incident, Job, Lane, Reason, ReportStatus},
     queue::Event,
-    store::{self, Claim},
+    store::{self, Claim, Lease, Outcome},
 };
 
 /// How long a job is left to a peer that has a free slot, and how often the peer is reminded.
@@ -35,30 +36,34 @@ pub(super) enum Gate {
     Deferred,
 }
 
+/// A generation that this pod has won.
+struct Won {
+    lease: Lease,
+    /// It has taken down its pod too often, and is only to be marked as failed.
+    is_poisoned: bool,
+    asked_at: Instant,
+    incident: Incident,
+}
+
+enum Attempt {
+    Won(Box<Won>),
+    Coalesced,
+    FleetFull,
+}
+
+fn span_of(job: Job) -> tracing::Span {
+    tracing::info_span!(parent: None, "incident", incident_id = job.incident_id.0, generation = job.generation)
+}
+
 impl Pod {
-    pub(super) fn locale_of(&self, incident: &Incident) -> Locale {
-        incident.work.locale.clone().unwrap_or_else(|| self.app.config.investigator.locale.clone())
-    }
-
-    /// Slots that work in this lane may take now.
-    pub(super) fn room_for(&self, lane: Lane) -> usize {
-        self.slots.available_permits().saturating_sub(lane.reserve(self.cap()))
-    }
-
-    fn try_slot(&self, lane: Lane) -> Option<OwnedSemaphorePermit> {
-        let slot = self.slots.clone().try_acquire_owned().ok()?;
-        (self.slots.available_permits() >= lane.reserve(self.cap())).then_some(slot)
-    }
-
     pub(super) async fn admit(self: Arc<Self>, job: Job, origin: Origin) -> Gate {
         // A task of its own: a shutdown that dropped it between the claim and the run would look like a crash.
         let pod = self.clone();
-        let span =
-            tracing::info_span!(parent: None, "incident", incident_id = job.incident_id.0, generation = job.generation);
         let decide = async move {
             pod.pass_gates(job, origin).await.inspect_err(|error| tracing::warn!("the job stays owed: {error}"))
         };
-        let gate = self.tasks.spawn(decide.instrument(span)).await.ok().and_then(Result::ok).unwrap_or(Gate::Deferred);
+        let gate =
+            self.tasks.spawn(decide.instrument(span_of(job))).await.ok().and_then(Result::ok).unwrap_or(Gate::Deferred);
         let outcome = match gate {
             Gate::Run => "run",
             Gate::BelowFloor => "below_floor",
@@ -92,16 +97,15 @@ impl Pod {
             if has_started && origin != Origin::Reconciler {
                 return Ok(Gate::Coalesced);
             }
-            self.stop_runs_before(job);
-            if let Some(slot) = self.try_slot(lane) {
-                let asked_at = Instant::now();
-                match store.claim(job, &self.locale_of(&incident), &self.claimant).await? {
-                    Claim::Coalesced => return Ok(Gate::Coalesced),
-                    Claim::FleetFull => {}
-                    claim => {
-                        self.tasks.spawn(self.clone().hold_slot(slot, claim, asked_at, incident));
+            self.leases.stop_runs_before(job);
+            if let Some(slot) = self.slots.try_take(lane) {
+                match self.claim(incident.clone()).await? {
+                    Attempt::Won(won) => {
+                        self.tasks.spawn(self.clone().hold_slot(slot, *won));
                         return Ok(Gate::Run);
                     }
+                    Attempt::Coalesced => return Ok(Gate::Coalesced),
+                    Attempt::FleetFull => {}
                 }
             }
             if lane != Lane::Live || origin == Origin::Offer {
@@ -121,12 +125,71 @@ impl Pod {
         }
     }
 
+    async fn claim(&self, incident: Incident) -> store::Result<Attempt> {
+        let (job, asked_at) = (Job { incident_id: incident.id, generation: incident.work.requested }, Instant::now());
+        let claim = self.app.store.claim(job, &self.investigator.locale_of(&incident), &self.claimant).await?;
+        let won = |lease, is_poisoned| Attempt::Won(Box::new(Won { lease, is_poisoned, asked_at, incident }));
+        Ok(match claim {
+            Claim::Won(lease) => won(lease, false),
+            Claim::Poisoned(lease) => won(lease, true),
+            Claim::Coalesced => Attempt::Coalesced,
+            Claim::FleetFull => Attempt::FleetFull,
+        })
+    }
+
+    /// Keeps a slot for a run, and then for each re-trigger that supersedes it.
+    async fn hold_slot(self: Arc<Self>, slot: OwnedSemaphorePermit, first: Won) {
+        self.app.metrics.slots_busy.inc();
+        let mut next = Some(first);
+        while let Some(won) = next.take() {
+            let held = self.leases.hold(won.lease, won.asked_at, self.outcome(&won));
+            match held.instrument(span_of(won.lease.job)).await {
+                Ok(()) => self.notifier.wake(),
+                Err(Stop::Replaced) => next = self.claim_heir(won.lease.job).await,
+                Err(_) => {}
+            }
+        }
+        self.app.metrics.slots_busy.dec();
+        drop(slot);
+        self.stirred.notify_one();
+    }
+
+    async fn outcome(&self, Won { lease, is_poisoned, incident, .. }: &Won) -> Result<Outcome, Stale> {
+        let outcome = match is_poisoned {
+            true => Outcome { reason: Some(Reason::Crashed), ..Outcome::default() },
+            false => self.investigator.run(*lease, incident).await?,
+        };
+        let paced = incident.work.lane.is_paced();
+        // Nobody waits for it, and it says nothing new.
+        let is_old_news = paced && outcome.is_unserved && incident.root_cause.is_some();
+        let channels = if is_old_news { Vec::new() } else { self.notifier.route(&incident.alert) };
+        Ok(Outcome { channels, paced, ..outcome })
+    }
+
+    /// Should this fail, the heir stays owed.
+    async fn claim_heir(&self, job: Job) -> Option<Won> {
+        let incident = self.app.store.incident(job.incident_id).await.ok()??;
+        let is_heir = incident.work.requested > job.generation && incident.work.lane == Lane::Admitted;
+        if !is_heir || self.draining.is_cancelled() {
+            return None;
+        }
+        match self.claim(incident).await.ok()? {
+            Attempt::Won(won) => Some(*won),
+            Attempt::Coalesced | Attempt::FleetFull => None,
+        }
+    }
+
     async fn skip(&self, job: Job, incident: &Incident, running: i64) -> store::Result<Gate> {
-        if !self.app.store.skip_if_unclaimed(job, running, &self.locale_of(incident), &self.claimant).await? {
+        if !self
+            .app
+            .store
+            .skip_if_unclaimed(job, running, &self.investigator.locale_of(incident), &self.claimant)
+            .await?
+        {
             return Ok(Gate::Coalesced);
         }
         tracing::info!(running, "skipped: concurrency limit reached");
-        if self.toolbox.has_sources() {
+        if self.investigator.toolbox.has_sources() {
             let _ = self.skipped.try_send(job);
         }
         Ok(Gate::Skipped)

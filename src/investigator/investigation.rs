@@ -1,71 +1,91 @@
 //! One investigation: correlate, investigate, extract, verify.
 
+use anyhow::Context;
 use tokio::time::Instant;
 
-use super::Pod;
 use crate::{
-    agent::{Agent, Brief, Ending, Stale, Trail, patiently},
+    agent::{Agent, Brief, Ending, PERSONA, Stale, Trail, patiently},
+    app::App,
     domain::{Correlation, Incident, Locale, Message, Proof, Reason, Role, ToolCall, millis},
-    llm::Meter,
+    llm::{Meter, Model, Models},
     report::{Case, Summarizer},
     store::{Lease, Outcome},
-    tools::{CORRELATE, Effort, digest},
+    tools::{CORRELATE, Effort, Toolbox, digest},
 };
 
-impl Pod {
-    pub(super) async fn run(&self, lease: Lease, incident: &Incident) -> Result<Outcome, Stale> {
-        let (config, store, locale) = (&self.app.config, &self.app.store, &self.locale_of(incident));
-        let deadline = Instant::now() + config.investigator.timeout;
-        let models = self.models.investigators(incident.alert.severity);
-        let outcome = |findings, reason| Outcome {
-            findings: Some(findings),
-            reason,
-            channels: self.notifier.route(&incident.alert),
-            paced: incident.work.lane.is_paced(),
-        };
+const MOST_TOOL_CALLS: usize = 1000;
 
-        let mut trail = Trail::load(store, lease).await;
-        let (correlation, mut opening) = match trail.messages() {
-            [] => self.correlate(incident).await,
-            _ => (patiently(|| store.stored_report(lease.job)).await.unwrap_or_default().correlation, Vec::new()),
-        };
-        let brief = self.brief(incident, &correlation, locale).await;
-        if !opening.is_empty() {
-            opening.extend(models.first().map(|model| brief.opening(model, &opening, 0)).unwrap_or_default());
-            trail.open(&correlation, opening).await?;
-        }
-        if models.is_empty() {
-            let case = Case { incident, correlation: &correlation, trail: trail.messages(), locale };
-            return Ok(outcome(case.computed(&Reason::NoProvider), Some(Reason::NoProvider)));
-        }
+/// What all of a pod's investigations share.
+pub(super) struct Investigator {
+    app: App,
+    persona: String,
+    pub toolbox: Toolbox,
+    pub models: Models,
+}
 
-        let (tools, unavailable) = self.toolbox.specs().await;
-        let mut meter = Meter::new(store, &config.budget, trail.messages());
-        let agent = Agent { incident, brief: &brief, models: &models, toolbox: &self.toolbox, tools: &tools, deadline };
-        let ending = agent.investigate(&mut trail, &mut meter).await?;
-
-        let case = Case { incident, correlation: &correlation, trail: trail.messages(), locale };
-        let summarizer = Summarizer {
-            models: &self.models.summarizers(),
-            meter: &mut meter,
-            timeout: config.models.summarizer_timeout,
+impl Investigator {
+    pub fn new(app: App) -> anyhow::Result<Self> {
+        let App { config, store, redactor, metrics, .. } = app.clone();
+        let persona = match &config.investigator.persona_file {
+            Some(path) => std::fs::read_to_string(path)
+                .with_context(|| format!("bad setting `investigator.persona_file`: can't read {}", path.display()))?,
+            None => PERSONA.into(),
         };
-        let (mut findings, reason) = match ending {
-            Ending::Answered(markdown, cut) => (case.answered(markdown, cut.as_ref(), summarizer).await, cut),
-            Ending::CutShort(reason) => (case.salvaged(&reason, summarizer).await, Some(reason)),
-        };
-        findings.unavailable.extend(unavailable);
-        findings.usage = meter.close().await;
-        Ok(outcome(findings, reason))
+        anyhow::ensure!(!persona.trim().is_empty(), "bad setting `investigator.persona_file`: the file is empty");
+        let models = Models::new(&config, &redactor, &metrics)?;
+        Ok(Self {
+            persona: persona.replace('\0', ""),
+            toolbox: Toolbox::new(config, store, redactor, metrics)?,
+            models,
+            app,
+        })
     }
 
-    /// Tool call 1, which no model has to ask for.
-    async fn correlate(&self, incident: &Incident) -> (Correlation, Vec<Message>) {
-        let started = Instant::now();
-        let effort =
-            if incident.work.requested > 1 && !incident.work.lane.is_paced() { Effort::Fresh } else { Effort::Usual };
-        let correlation = patiently(|| self.toolbox.correlate(incident, effort)).await;
-        let related = patiently(|| self.app.store.related_alerts(incident, &correlation.edges)).await;
+    pub fn locale_of(&self, incident: &Incident) -> Locale {
+        incident.work.locale.clone().unwrap_or_else(|| self.app.config.investigator.locale.clone())
+    }
+
+    pub async fn run(&self, lease: Lease, incident: &Incident) -> Result<Outcome, Stale> {
+        let run = Investigation {
+            investigator: self,
+            lease,
+            incident,
+            locale: self.locale_of(incident),
+            models: self.models.investigators(incident.alert.severity),
+            deadline: Instant::now() + self.app.config.investigator.timeout,
+        };
+        let mut trail = Trail::load(&self.app.store, lease).await;
+        let (correlation, first_step) = run.correlate(&trail).await;
+        let brief = run.brief(&correlation).await;
+        if let Some(first_step) = first_step {
+            trail.open(&correlation, run.opening(first_step, &brief)).await?;
+        }
+        let outcome = run.conclude(&brief, &mut trail).await?;
+        Ok(run.unless_worse_than_before(outcome, &correlation).await)
+    }
+}
+
+struct Investigation<'a> {
+    investigator: &'a Investigator,
+    lease: Lease,
+    incident: &'a Incident,
+    locale: Locale,
+    /// The first choice, then the fallback.
+    models: Vec<&'a Model>,
+    deadline: Instant,
+}
+
+impl Investigation<'_> {
+    /// Tool call 1, which no model has to ask for. A resumed run has it already.
+    async fn correlate(&self, trail: &Trail<'_>) -> (Correlation, Option<Message>) {
+        let Investigator { app, toolbox, .. } = self.investigator;
+        if !trail.messages().is_empty() {
+            return (patiently(|| app.store.stored_report(self.lease.job)).await.unwrap_or_default().correlation, None);
+        }
+        let (started, work) = (Instant::now(), &self.incident.work);
+        let effort = if work.requested > 1 && !work.lane.is_paced() { Effort::Fresh } else { Effort::Usual };
+        let correlation = patiently(|| toolbox.correlate(self.incident, effort)).await;
+        let related = patiently(|| app.store.related_alerts(self.incident, &correlation.edges)).await;
         let step = Message {
             call: Some(ToolCall { id: None, name: CORRELATE.into(), arguments: "{}".into() }),
             step: Some(1),
@@ -73,33 +93,77 @@ impl Pod {
             duration_ms: millis(started.elapsed()),
             ..Message::new(Role::Tool, digest(&correlation, &related))
         };
-        (correlation, vec![step])
+        (correlation, Some(step))
     }
 
-    async fn brief<'a>(
-        &'a self,
-        incident: &'a Incident,
-        correlation: &'a Correlation,
-        locale: &'a Locale,
-    ) -> Brief<'a> {
-        let max_tool_calls = self.app.config.investigator.max_tool_calls.get().min(1000) as u32;
+    async fn brief<'a>(&'a self, correlation: &'a Correlation) -> Brief<'a> {
+        let Investigator { app, persona, toolbox, .. } = self.investigator;
         let mut brief = Brief {
-            persona: &self.persona,
-            incident,
+            persona,
+            incident: self.incident,
             correlation,
-            locale,
-            max_tool_calls,
+            locale: &self.locale,
+            max_tool_calls: app.config.investigator.max_tool_calls.get().min(MOST_TOOL_CALLS) as u32,
             runbook: None,
             history: Vec::new(),
         };
-        if self.claimant.has_model {
+        if !self.models.is_empty() {
             let suspect = correlation.patient_zero().map(|suspect| suspect.target.name());
-            brief.history = patiently(|| self.app.store.history(incident, suspect.clone())).await;
-            if let Some(runbooks) = &self.toolbox.runbooks {
-                brief.runbook =
-                    runbooks.named(&incident.alert.rule).await.map(|text| self.app.redactor.clean(&text).into_owned());
+            brief.history = patiently(|| app.store.history(self.incident, suspect.clone())).await;
+            if let Some(runbooks) = &toolbox.runbooks {
+                let runbook = runbooks.named(&self.incident.alert.rule).await;
+                brief.runbook = runbook.map(|text| app.redactor.clean(&text).into_owned());
             }
         }
         brief
+    }
+
+    fn opening(&self, first_step: Message, brief: &Brief<'_>) -> Vec<Message> {
+        let mut opening = vec![first_step];
+        opening.extend(self.models.first().map(|model| brief.opening(model, &opening, 0)).unwrap_or_default());
+        opening
+    }
+
+    async fn conclude(&self, brief: &Brief<'_>, trail: &mut Trail<'_>) -> Result<Outcome, Stale> {
+        let Investigator { app, toolbox, models, .. } = self.investigator;
+        let Brief { incident, correlation, locale, .. } = *brief;
+        if self.models.is_empty() {
+            let findings =
+                Case { incident, correlation, trail: trail.messages(), locale }.computed(&Reason::NoProvider);
+            return Ok(Outcome { findings: Some(findings), reason: Some(Reason::NoProvider), ..Outcome::default() });
+        }
+        let (tools, unavailable) = toolbox.specs().await;
+        let mut meter = Meter::new(&app.store, &app.config.budget, trail.messages());
+        let agent = Agent { incident, brief, models: &self.models, toolbox, tools: &tools, deadline: self.deadline };
+        let ending = agent.investigate(trail, &mut meter).await?;
+
+        let case = Case { incident, correlation, trail: trail.messages(), locale };
+        let timeout = app.config.models.summarizer_timeout;
+        let summarizer = Summarizer { models: &models.summarizers(), meter: &mut meter, timeout };
+        let is_unserved = matches!(ending, Ending::Unserved(_));
+        let (mut findings, reason) = match ending {
+            Ending::Answered(markdown, cut) => (case.answered(markdown, cut.as_ref(), summarizer).await, cut),
+            Ending::CutShort(reason) | Ending::Unserved(reason) => {
+                (case.salvaged(&reason, summarizer).await, Some(reason))
+            }
+        };
+        findings.unavailable.extend(unavailable);
+        findings.usage = meter.close().await;
+        Ok(Outcome { findings: Some(findings), reason, is_unserved, ..Outcome::default() })
+    }
+
+    /// A run that went wrong leaves a better report in its place.
+    async fn unless_worse_than_before(&self, mut outcome: Outcome, correlation: &Correlation) -> Outcome {
+        let earlier = patiently(|| self.investigator.app.store.last_ready_report(self.incident)).await;
+        let own = earlier.filter(|earlier| earlier.reused_from.is_none());
+        if let Some((earlier, findings)) = own.zip(outcome.findings.as_ref())
+            && earlier.outranks(findings, outcome.reason.as_ref(), &correlation.gaps)
+        {
+            let unread: Vec<_> = correlation.gaps.iter().map(|gap| gap.source.as_str()).collect();
+            let failure = outcome.reason.take().filter(|reason| *reason != Reason::NoProvider);
+            outcome.reason = failure.or(Some(Reason::Sources(unread.join(", "))));
+            outcome.kept_from = Some(earlier.generation);
+        }
+        outcome
     }
 }

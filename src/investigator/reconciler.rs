@@ -17,6 +17,7 @@ use super::{
     gates::{Gate, Origin},
 };
 use crate::{
+    complaint::Complaint,
     domain::{Job, Lane, Retrigger, Time},
     queue::Inbox,
     store::{self, Backfill, Bulk, Retriggered},
@@ -27,6 +28,13 @@ const TICK: Duration = Duration::from_millis(500);
 /// A live job that no pod has taken after this long was lost on its way.
 const LOST_AFTER: Duration = Duration::from_secs(2);
 const BATCH: usize = 256;
+const AT_THE_GATES: usize = 16;
+/// Peers go for the same first few jobs, so this many are read for each free slot.
+const CANDIDATES: usize = 3;
+/// Keeps a stream of finishing runs from asking for owed work each time.
+const BREATH: Duration = Duration::from_millis(50);
+const BACKFILL_TICK: Duration = Duration::from_secs(2);
+const INBOX_TICK: Duration = Duration::from_millis(100);
 
 impl Pod {
     fn backfill_terms(&self) -> Backfill {
@@ -48,16 +56,14 @@ impl Pod {
 
     /// Starts resumed and paced work as slots come free.
     pub(super) async fn fill_slots(self: &Arc<Self>, booted: Time) {
-        let mut next_backfill = Instant::now();
+        let (mut next_backfill, mut complaint) = (Instant::now(), Complaint::new("can't look for owed work"));
         loop {
             if self.claimant.has_model && Instant::now() >= next_backfill {
-                next_backfill = Instant::now() + 4 * TICK;
-                let _ = self.app.store.backfill_settled_since(self.backfill_terms(), booted).await;
+                next_backfill = Instant::now() + BACKFILL_TICK;
+                complaint.check(self.app.store.backfill_settled_since(self.backfill_terms(), booted).await);
             }
-            match self.fill_once().await {
-                Ok(0) => sleep(Duration::from_millis(50)).await,
-                Ok(_) => {}
-                Err(error) => tracing::debug!("can't look for owed work: {error}"),
+            if complaint.check(self.fill_once().await) == Some(0) {
+                sleep(BREATH).await;
             }
             let _ = timeout(TICK, self.stirred.notified()).await;
         }
@@ -68,12 +74,11 @@ impl Pod {
         let (store, settings) = (&self.app.store, &self.app.config.investigator);
         let mut found = 0;
         for lane in [Lane::Admitted, Lane::Backfill, Lane::Paced] {
-            let room = self.room_for(lane);
+            let room = self.slots.room_for(lane);
             if room == 0 {
                 continue;
             }
-            // More than there is room for, since peers go for the same first few.
-            let mut jobs = store.owed(lane, Duration::ZERO, room.min(BATCH) * 3).await?;
+            let mut jobs = store.owed(lane, Duration::ZERO, room.min(BATCH) * CANDIDATES).await?;
             if lane == Lane::Paced && jobs.is_empty() && settings.catch_up {
                 jobs = store
                     .retrigger_in_bulk(Bulk::SkippedAndOpen, &Retrigger::default(), settings.min_severity, room as i64)
@@ -81,7 +86,8 @@ impl Pod {
             }
             found += jobs.len();
             for job in jobs {
-                if self.room_for(lane) == 0 || self.clone().admit(job, Origin::Reconciler).await == Gate::Deferred {
+                if self.slots.room_for(lane) == 0 || self.clone().admit(job, Origin::Reconciler).await == Gate::Deferred
+                {
                     break;
                 }
             }
@@ -91,13 +97,17 @@ impl Pod {
 
     /// Takes the live jobs that were never pushed, or that the queue lost.
     pub(super) async fn recover_lost_jobs(self: &Arc<Self>) {
+        let mut complaint = Complaint::new("can't look for lost jobs");
         loop {
-            let mut jobs = self.app.store.owed(Lane::Live, LOST_AFTER, BATCH).await.unwrap_or_default();
+            let mut jobs =
+                complaint.check(self.app.store.owed(Lane::Live, LOST_AFTER, BATCH).await).unwrap_or_default();
             if jobs.len() == BATCH {
                 // Every pod reads the same batch of a backlog.
                 jobs.shuffle(&mut rand::rng());
             }
-            let gates = stream::iter(jobs).map(|job| self.clone().admit(job, Origin::Reconciler)).buffer_unordered(16);
+            let gates = stream::iter(jobs)
+                .map(|job| self.clone().admit(job, Origin::Reconciler))
+                .buffer_unordered(AT_THE_GATES);
             if gates.filter(|gate| std::future::ready(*gate != Gate::Deferred)).count().await < BATCH {
                 sleep(TICK).await;
             }
@@ -106,13 +116,11 @@ impl Pod {
 
     pub(super) async fn drain_inbox(&self) {
         let Some(inbox) = self.app.queue.inbox() else { return };
+        let mut complaint = Complaint::new("can't work through the inbox");
         loop {
-            match self.take_from(&inbox).await {
-                Ok(true) => continue,
-                Ok(false) => {}
-                Err(error) => tracing::debug!("can't work through the inbox: {error}"),
+            if complaint.check(self.take_from(&inbox).await) != Some(true) {
+                sleep(INBOX_TICK).await;
             }
-            sleep(Duration::from_millis(100)).await;
         }
     }
 
@@ -147,6 +155,9 @@ impl Pod {
 
     async fn add_suspects(&self, job: Job) -> store::Result<()> {
         let Some(incident) = self.app.store.incident(job.incident_id).await? else { return Ok(()) };
-        self.app.store.add_suspects_to_skipped(job, &self.toolbox.correlate(&incident, Effort::SharedOnly).await?).await
+        self.app
+            .store
+            .add_suspects_to_skipped(job, &self.investigator.toolbox.correlate(&incident, Effort::SharedOnly).await?)
+            .await
     }
 }

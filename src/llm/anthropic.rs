@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Request, ToolSpec, Turn, call_id, count, missing, string};
+use super::{Counted, Request, ToolSpec, Turn, call_id, count, missing, string};
 use crate::{domain::ToolCall, net::HttpError};
 
 pub(super) fn encode(request: Request<'_>) -> Value {
@@ -53,6 +53,6 @@ pub(super) fn decode(reply: Value) -> Result<Turn, HttpError> {
         calls: of_type("tool_use").map(call).collect(),
         raw: reply["content"].clone(),
         truncated: reply["stop_reason"] == "max_tokens",
-        tokens: [fresh + read + written, output, read],
+        tokens: Counted { prompt: fresh + read + written, completion: output, cached: read },
     })
 }

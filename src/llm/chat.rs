@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Request, Turn, call_id, count, missing, string};
+use super::{Counted, Request, Turn, call_id, count, missing, string};
 use crate::{
     domain::{Message, ToolCall},
     net::HttpError,
@@ -65,7 +65,7 @@ pub(super) fn decode(mut reply: Value) -> Result<Turn, HttpError> {
         calls,
         raw,
         truncated: reply["choices"][0]["finish_reason"] == "length",
-        tokens: [prompt, completion, cached],
+        tokens: Counted { prompt, completion, cached },
     })
 }
 
@@ -80,7 +80,10 @@ mod tests {
     #[test]
     fn a_captured_reply_gives_its_call_and_its_tokens() {
         let turn = decode(serde_json::from_str(REPLY).unwrap()).unwrap();
-        assert_eq!((turn.calls[0].name.as_str(), turn.tokens), ("query_prometheus", [132, 69, 116]));
+        assert_eq!(
+            (turn.calls[0].name.as_str(), turn.tokens),
+            ("query_prometheus", Counted { prompt: 132, completion: 69, cached: 116 })
+        );
     }
 
     proptest! {

@@ -1,14 +1,12 @@
 //! Holds a run to its own token cap and to the fleet's daily budget.
 
-use std::time::Duration;
-
 use tokio::time::Instant;
 
 use super::{Model, Request};
 use crate::{
     config::Budget,
     domain::{Message, Usage},
-    net,
+    net::{self, Again},
     store::{Store, Tokens},
 };
 
@@ -24,6 +22,10 @@ pub enum Refusal {
     /// The conversation does not fit the model's context.
     #[error("{0}")]
     Overflow(String),
+    /// The provider is down, busy, or won't serve this account for now.
+    #[error("{0}")]
+    Unavailable(String),
+    /// It won't serve this request.
     #[error("{0}")]
     Failed(String),
 }
@@ -59,7 +61,7 @@ impl<'a> Meter<'a> {
         let reserve = || {
             self.store.reserve_tokens(least..=most, self.budget.daily_tokens.into(), unused.take().unwrap_or_default())
         };
-        let reserved = net::retrying(usize::MAX, deadline, |_| Some(Duration::ZERO), reserve).await;
+        let reserved = net::retrying(deadline, |_| Some(Again::UNTIL_THE_DEADLINE), reserve).await;
         let Some(Tokens { day, count: granted }) =
             reserved.map_err(|error| Refusal::Failed(format!("can't reserve tokens: {error}")))?
         else {

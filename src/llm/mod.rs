@@ -6,20 +6,21 @@
 mod anthropic;
 mod chat;
 mod meter;
+mod refusals;
 mod responses;
 mod text_calls;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
-    time::Duration,
 };
 
 use anyhow::Context;
 pub use meter::{Meter, Refusal};
+use refusals::Failure;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 pub use text_calls::first_json_object;
@@ -29,10 +30,9 @@ use crate::{
     config::{self, Config, ModelName, Price, ProviderKind},
     domain::{Message, Redactor, Role, Severity, Time, ToolCall, Usage, millis},
     metrics::Metrics,
-    net::{self, Endpoint, HttpError},
+    net::{self, Again, Endpoint, HttpError},
 };
 
-const ATTEMPTS: usize = 4;
 const DEFAULT_MAX_OUTPUT: u32 = 4096;
 
 #[derive(Debug, Clone)]
@@ -87,8 +87,15 @@ struct Turn {
     calls: Vec<ToolCall>,
     raw: Value,
     truncated: bool,
-    /// Prompt (with the cached), completion and cached tokens.
-    tokens: [i64; 3],
+    tokens: Counted,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+struct Counted {
+    /// With the cached ones.
+    prompt: i64,
+    completion: i64,
+    cached: i64,
 }
 
 fn string(value: &Value) -> String {
@@ -102,10 +109,6 @@ fn count(value: &Value) -> i64 {
 fn missing(part: &str, reply: &Value) -> HttpError {
     let said = reply.pointer("/error/message").and_then(Value::as_str).unwrap_or_default();
     HttpError::Malformed(crate::domain::text::line(&format!("it has no `{part}`. {said}"), 300))
-}
-
-fn says(error: &HttpError, phrases: &[&str]) -> bool {
-    matches!(error, HttpError::Status { body, .. } if phrases.iter().any(|phrase| body.to_lowercase().contains(phrase)))
 }
 
 struct Provider {
@@ -172,6 +175,7 @@ impl Provider {
 pub struct Model {
     pub name: ModelName,
     provider: Arc<Provider>,
+    has_fallback: bool,
     price: Option<Price>,
     redactor: Arc<Redactor>,
     metrics: Arc<Metrics>,
@@ -182,47 +186,40 @@ impl Model {
         self.provider.settings.max_output_tokens.map_or(DEFAULT_MAX_OUTPUT, Into::into).into()
     }
 
-    /// One turn, with retries. The error is redacted.
-    pub async fn complete(&self, request: Request<'_>, max_tokens: i64, deadline: Instant) -> Result<Message, Refusal> {
-        let started = Instant::now();
-        let sends_schema =
-            AtomicBool::new(request.schema.is_some() && self.provider.settings.kind == ProviderKind::Openai);
-        let is_overflow = |error: &HttpError| {
-            says(
-                error,
-                &[
-                    "context_length_exceeded",
-                    "exceed_context_size",
-                    "context length",
-                    "context window",
-                    "prompt is too long",
-                    "maximum number of tokens",
-                ],
-            )
-        };
-        let retry = |error: &HttpError| {
+    /// Drops or changes an option that the server refuses, and waits for a server that is busy. The error is redacted.
+    async fn send(&self, request: Request<'_>, max_tokens: i64, deadline: Instant) -> Result<Turn, Refusal> {
+        let provider = &self.provider;
+        let sends_schema = AtomicBool::new(request.schema.is_some() && provider.settings.kind == ProviderKind::Openai);
+        let has_renamed_limit = AtomicBool::new(false);
+        let again = |error: &HttpError| {
             self.metrics.provider_errors.count(&self.name.provider);
-            let is_bad_request = matches!(error, HttpError::Status { status, .. } if *status == 400 || *status == 422);
-            if is_overflow(error) || says(error, &["insufficient_quota", "spend_limit_reached"]) {
-                None
-            } else if is_bad_request && says(error, &["use 'max_completion_tokens'"]) {
-                self.provider.wants_completion_tokens.store(true, Relaxed);
-                Some(Duration::ZERO)
-            } else if is_bad_request {
-                sends_schema.swap(false, Relaxed).then_some(Duration::ZERO)
-            } else {
-                error.retry()
+            match Failure::of(error) {
+                Failure::WantsCompletionTokens => {
+                    provider.wants_completion_tokens.store(true, Relaxed);
+                    (!has_renamed_limit.swap(true, Relaxed)).then_some(Again::UNTIL_THE_DEADLINE)
+                }
+                Failure::BadRequest => sends_schema.swap(false, Relaxed).then_some(Again::UNTIL_THE_DEADLINE),
+                failure => failure.again(error, self.has_fallback),
             }
         };
         let send = || {
             let request = Request { schema: request.schema.filter(|_| sends_schema.load(Relaxed)), ..request };
-            self.provider.send(&self.name.model, request, max_tokens, deadline)
+            provider.send(&self.name.model, request, max_tokens, deadline)
         };
-        let turn = net::retrying(ATTEMPTS, deadline, retry, send).await.map_err(|error| {
+        net::retrying(deadline, again, send).await.map_err(|error| {
             let text = self.redactor.clean(&format!("{}: {error}", self.name)).into_owned();
-            if is_overflow(&error) { Refusal::Overflow(text) } else { Refusal::Failed(text) }
-        })?;
+            match Failure::of(&error) {
+                Failure::Overflow => Refusal::Overflow(text),
+                failure if failure.passes() => Refusal::Unavailable(text),
+                _ => Refusal::Failed(text),
+            }
+        })
+    }
 
+    /// One turn.
+    pub async fn complete(&self, request: Request<'_>, max_tokens: i64, deadline: Instant) -> Result<Message, Refusal> {
+        let started = Instant::now();
+        let turn = self.send(request, max_tokens, deadline).await?;
         let usage = self.usage(&turn, request);
         let visible = text_calls::without_thinking(&turn.text);
         let mut tool_calls =
@@ -247,9 +244,13 @@ impl Model {
     }
 
     fn usage(&self, turn: &Turn, request: Request<'_>) -> Usage {
-        let [prompt, completion, cached] = match turn.tokens {
+        let Counted { prompt, completion, cached } = match turn.tokens {
             // A server that reports nothing must not be free of the budget.
-            [0, 0, _] => [request.estimated_tokens(), turn.raw.to_string().len() as i64 / 3, 0],
+            Counted { prompt: 0, completion: 0, .. } => Counted {
+                prompt: request.estimated_tokens(),
+                completion: turn.raw.to_string().len() as i64 / 3,
+                cached: 0,
+            },
             reported => reported,
         };
         let cost = self.price.as_ref().map(|price| {
@@ -290,6 +291,7 @@ impl Models {
                 let model = Model {
                     name: name.clone(),
                     provider: provider.clone(),
+                    has_fallback: config.models.fallback.as_ref().is_some_and(|fallback| fallback != name),
                     price,
                     redactor: redactor.clone(),
                     metrics: metrics.clone(),
@@ -302,6 +304,13 @@ impl Models {
 
     pub fn all(&self) -> impl Iterator<Item = &Model> {
         self.all.values()
+    }
+
+    /// Those that may write a report.
+    pub fn all_investigators(&self) -> impl Iterator<Item = &Model> {
+        let names: BTreeSet<_> =
+            self.settings.named().filter(|(role, _)| *role != "summarizer").map(|it| it.1).collect();
+        names.into_iter().filter_map(|name| self.all.get(name))
     }
 
     fn with_fallback(&self, first: Option<&ModelName>) -> Vec<&Model> {

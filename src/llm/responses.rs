@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Request, ToolSpec, Turn, call_id, count, missing, string};
+use super::{Counted, Request, ToolSpec, Turn, call_id, count, missing, string};
 use crate::{
     domain::{Message, ToolCall},
     net::HttpError,
@@ -43,7 +43,10 @@ pub(super) fn decode(reply: Value) -> Result<Turn, HttpError> {
         calls: of_type("function_call").map(call).collect(),
         raw: reply["output"].clone(),
         truncated: reply["status"] == "incomplete",
-        tokens: [&usage["input_tokens"], &usage["output_tokens"], &usage["input_tokens_details"]["cached_tokens"]]
-            .map(count),
+        tokens: Counted {
+            prompt: count(&usage["input_tokens"]),
+            completion: count(&usage["output_tokens"]),
+            cached: count(&usage["input_tokens_details"]["cached_tokens"]),
+        },
     })
 }

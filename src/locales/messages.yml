@@ -43,6 +43,7 @@ reason.timeout: { en: "the investigation hit its timeout", zh: "调查超时", d
 reason.no_answer: { en: "the model gave no answer", zh: "模型没有给出回答", de: "das Modell hat nicht geantwortet", fr: "le modèle n’a pas répondu", ko: "모델이 답하지 않음" }
 reason.cut_off: { en: "the model’s answer was cut off at its token limit", zh: "模型的回答因 token 上限被截断", de: "die Antwort des Modells wurde am Token-Limit abgeschnitten", fr: "la réponse du modèle a été coupée à sa limite de jetons", ko: "모델의 답이 토큰 한도에서 잘림" }
 reason.provider: { en: "the model provider failed: %{detail}", zh: "模型提供方出错：%{detail}", de: "der Modellanbieter ist ausgefallen: %{detail}", fr: "le fournisseur du modèle a échoué : %{detail}", ko: "모델 제공자 오류: %{detail}" }
+reason.sources: { en: "these sources could not be read: %{detail}", zh: "无法读取以下数据源：%{detail}", de: "diese Quellen waren nicht lesbar: %{detail}", fr: "ces sources n’ont pas pu être lues : %{detail}", ko: "다음 소스를 읽을 수 없습니다: %{detail}" }
 
 remedy.below_floor: { en: "To investigate alerts like this one, lower investigator.min_severity.", zh: "如需调查此类告警，请调低 investigator.min_severity。", de: "Um solche Alarme zu untersuchen, senken Sie investigator.min_severity.", fr: "Pour enquêter sur ce type d’alerte, abaissez investigator.min_severity.", ko: "이런 알림을 조사하려면 investigator.min_severity를 낮추세요." }
 remedy.resolved_on_arrival: { en: "Investigate again to get a report anyway.", zh: "如仍需要报告，请重新调查。", de: "Für einen Bericht starten Sie die Untersuchung von Hand.", fr: "Relancez l’enquête pour obtenir tout de même un rapport.", ko: "보고서가 필요하면 다시 조사하세요." }
@@ -56,6 +57,7 @@ remedy.timeout: { en: "Investigate again, or raise investigator.timeout.", zh: "
 remedy.no_answer: { en: "Investigate again, or raise the provider’s max_output_tokens.", zh: "请重新调查，或调高提供方的 max_output_tokens。", de: "Untersuchen Sie erneut oder erhöhen Sie max_output_tokens des Anbieters.", fr: "Relancez l’enquête, ou augmentez max_output_tokens du fournisseur.", ko: "다시 조사하거나 제공자의 max_output_tokens를 높이세요." }
 remedy.cut_off: { en: "Raise the provider’s max_output_tokens, and check the token budget.", zh: "请调高提供方的 max_output_tokens，并检查 token 预算。", de: "Erhöhen Sie max_output_tokens des Anbieters und prüfen Sie das Token-Budget.", fr: "Augmentez max_output_tokens du fournisseur et vérifiez le budget de jetons.", ko: "제공자의 max_output_tokens를 높이고 토큰 예산을 확인하세요." }
 remedy.provider: { en: "Run inquest doctor, then investigate again.", zh: "请运行 inquest doctor，然后重新调查。", de: "Führen Sie inquest doctor aus und untersuchen Sie dann erneut.", fr: "Exécutez inquest doctor, puis relancez l’enquête.", ko: "inquest doctor를 실행한 뒤 다시 조사하세요." }
+remedy.sources: { en: "Run inquest doctor, then investigate again.", zh: "请运行 inquest doctor，然后重新调查。", de: "inquest doctor ausführen, dann erneut untersuchen.", fr: "Lancez inquest doctor, puis relancez l’enquête.", ko: "inquest doctor를 실행한 뒤 다시 조사하세요." }
 
 note.salvaged: { en: "Cut short: %{reason}. This report is put together from what was found until then.", zh: "调查提前结束：%{reason}。本报告根据此前的发现整理而成。", de: "Vorzeitig beendet: %{reason}. Dieser Bericht beruht auf dem, was bis dahin gefunden wurde.", fr: "Interrompue : %{reason}. Ce rapport repose sur ce qui avait été trouvé jusque-là.", ko: "조사가 중단됨: %{reason}. 이 보고서는 그때까지 찾은 내용으로 작성되었습니다." }
 note.computed: { en: "Computed without a model: %{reason}.", zh: "未经模型，由计算得出：%{reason}。", de: "Ohne Modell berechnet: %{reason}.", fr: "Calculé sans modèle : %{reason}.", ko: "모델 없이 계산됨: %{reason}." }
@@ -192,3 +194,4 @@ page.was_it_right: { en: "Was this report right?", zh: "这份报告对吗？", 
 page.real_cause: { en: "The real cause", zh: "真正的原因", de: "Die wahre Ursache", fr: "La vraie cause", ko: "실제 원인" }
 page.right: { en: "Right", zh: "正确", de: "Richtig", fr: "Juste", ko: "맞음" }
 page.wrong: { en: "Wrong", zh: "错误", de: "Falsch", fr: "Faux", ko: "틀림" }
+page.kept: { en: "The last run did worse, so the report before it stays:", zh: "最近一次调查结果较差，因此保留之前的报告：", de: "Der letzte Lauf gelang schlechter, daher bleibt der Bericht davor:", fr: "La dernière enquête a moins bien abouti, le rapport précédent est conservé :", ko: "마지막 조사 결과가 더 나빠 이전 보고서를 유지합니다:" }

@@ -23,11 +23,16 @@ use utoipa_axum::router::OpenApiRouter;
 
 use crate::{
     app::App,
+    complaint::Complaint,
     health::{self, Health},
 };
 
 /// For every request but intake, which has its own.
 const BODY_LIMIT: usize = 64 << 10;
+
+const TICK: Duration = Duration::from_secs(1);
+/// In ticks.
+const PRUNE_EVERY: u64 = 10;
 
 #[derive(OpenApi)]
 #[openapi(info(title = "inquest"), security((), ("token" = [])))]
@@ -56,18 +61,12 @@ pub fn router(health: Health) -> Router {
 
 /// Closes silent incidents and applies the retention setting. Safe to run on every manager.
 pub async fn keep_up(app: App) {
+    let mut complaint = Complaint::new("can't close silent incidents or delete old ones");
     for tick in 0_u64.. {
-        let mut done = app.store.age().await;
-        if let (Some(retention), 0) = (app.config.database.retention, tick % 10) {
-            done = async {
-                while app.store.prune(retention).await? >= 1000 {}
-                Ok(())
-            }
-            .await;
+        complaint.check(app.store.age().await);
+        if tick % PRUNE_EVERY == 0 {
+            complaint.check(app.store.prune(&app.config.database).await);
         }
-        if let Err(error) = done {
-            tracing::debug!("upkeep failed: {error}");
-        }
-        tokio::time::sleep(Duration::from_secs(1)).await;
+        tokio::time::sleep(TICK).await;
     }
 }

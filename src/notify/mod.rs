@@ -1,6 +1,7 @@
 //! Delivers the outbox: at least once, with retries, and without flooding a chat channel.
 
 mod slack;
+mod strays;
 
 use std::{sync::Arc, time::Duration};
 
@@ -9,6 +10,7 @@ use serde_json::{Value, json};
 use tokio::sync::Notify;
 
 use crate::{
+    complaint::Complaint,
     config::{self, ChannelKind, Config},
     domain::{Alert, Incident, Matcher, Report, Time, hmac_sha256},
     metrics::Metrics,
@@ -22,8 +24,14 @@ const LEASE: Duration = Duration::from_secs(30);
 /// Slack gets this many messages at once, then one per interval that sums up whatever has come since.
 const BURST: u32 = 3;
 const INTERVAL: Duration = Duration::from_secs(60);
-/// About a day of trying for an outage, and about ten minutes for a refusal.
-const ATTEMPTS: (i64, i64) = (300, 10);
+/// About a day of trying.
+const ATTEMPTS_IN_AN_OUTAGE: i64 = 300;
+/// About ten minutes.
+const ATTEMPTS_WHEN_REFUSED: i64 = 10;
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+/// The deliveries that one chat message may sum up.
+const DIGEST: i64 = 10_000;
 
 struct Channel {
     /// In the settings, from 1.
@@ -31,6 +39,19 @@ struct Channel {
     key: String,
     settings: config::Channel,
     endpoint: Endpoint,
+}
+
+impl Channel {
+    fn wants(&self, alert: &Alert) -> bool {
+        Some(alert.severity) >= self.settings.min_severity && Matcher::all_match(&self.settings.matchers, alert)
+    }
+}
+
+/// When to try again after this many attempts, unless they were enough.
+fn retry_in(error: &HttpError, attempts: i64) -> Option<Duration> {
+    let ours = Duration::from_secs(2_u64.saturating_pow(attempts.max(1) as u32 - 1)).min(LONGEST_WAIT);
+    let allowed = if error.retry().is_some() { ATTEMPTS_IN_AN_OUTAGE } else { ATTEMPTS_WHEN_REFUSED };
+    (attempts < allowed).then(|| ours.max(error.retry().unwrap_or_default()))
 }
 
 pub struct Notifier {
@@ -54,12 +75,13 @@ impl Notifier {
 
     /// The channels that an alert's report goes to.
     pub fn route(&self, alert: &Alert) -> Vec<String> {
-        let wants = |settings: &config::Channel| {
-            Some(alert.severity) >= settings.min_severity && Matcher::all_match(&settings.matchers, alert)
-        };
-        let keys: std::collections::BTreeSet<_> =
-            self.channels.iter().filter(|channel| wants(&channel.settings)).map(|channel| &channel.key).collect();
-        keys.into_iter().cloned().collect()
+        let wanting = self.channels.iter().filter(|channel| channel.wants(alert));
+        let keys: std::collections::BTreeSet<_> = wanting.map(|channel| channel.key.clone()).collect();
+        keys.into_iter().collect()
+    }
+
+    pub fn keys(&self) -> Vec<String> {
+        self.channels.iter().map(|channel| channel.key.clone()).collect()
     }
 
     pub fn wake(&self) {
@@ -67,20 +89,17 @@ impl Notifier {
     }
 
     pub async fn deliver_forever(&self) {
-        let served: Vec<_> = self.channels.iter().map(|channel| self.serve(channel)).collect();
-        futures::future::join_all(served).await;
-        std::future::pending().await
+        let served = futures::future::join_all(self.channels.iter().map(|channel| self.serve(channel)));
+        tokio::join!(served, self.adopt_strays_forever());
     }
 
     async fn serve(&self, channel: &Channel) {
+        let mut complaint = Complaint::new("can't read the outbox");
         loop {
             let posted = self.posted.notified();
-            match self.deliver(channel).await {
-                Ok(true) => continue,
-                Ok(false) => {}
-                Err(error) => tracing::debug!("can't read the outbox: {error}"),
+            if complaint.check(self.deliver(channel).await) != Some(true) {
+                let _ = tokio::time::timeout(LOOK_EVERY, posted).await;
             }
-            let _ = tokio::time::timeout(Duration::from_secs(1), posted).await;
         }
     }
 
@@ -90,31 +109,14 @@ impl Notifier {
         if !store.has_due_deliveries(key, is_chat).await? || is_chat && !store.take_turn(key, INTERVAL, BURST).await? {
             return Ok(false);
         }
-        let deliveries = store.take_deliveries(key, is_chat, if is_chat { 10_000 } else { 1 }, LEASE).await?;
-        let mut reports = Vec::new();
-        for Delivery { job, .. } in deliveries.iter().take(slack::LISTED) {
-            if let Some(incident) = store.incident(job.incident_id).await? {
-                reports.extend(store.report(&incident, Some(job.generation)).await?.map(|report| (incident, report)));
-            }
-        }
-        let sent = match (&reports[..], is_chat) {
-            ([], _) => Ok(()),
-            ([(incident, report)], true) => {
-                self.post(channel, report, &slack::message(&self.config, incident, report)).await
-            }
-            ([(_, first), ..], true) => {
-                self.post(channel, first, &slack::digest(&self.config, &reports, deliveries.len())).await
-            }
-            ([(incident, report), ..], false) => {
-                self.post(channel, report, &self.event(channel, incident, report)).await
-            }
+        let deliveries = store.take_deliveries(key, is_chat, if is_chat { DIGEST } else { 1 }, LEASE).await?;
+        let Some(first) = deliveries.first() else { return Ok(false) };
+        let sent = match self.body(channel, &deliveries).await? {
+            Some(body) => self.post(channel, first, &body).await,
+            None => Ok(()),
         };
         let attempts = deliveries.iter().map(|delivery| delivery.attempts).min().unwrap_or(0);
-        let retry_in = sent.as_ref().err().and_then(|error| {
-            let ours = Duration::from_secs(1 << (attempts - 1).clamp(0, 9)).min(Duration::from_secs(300));
-            let allowed = if error.retry().is_some() { ATTEMPTS.0 } else { ATTEMPTS.1 };
-            (attempts < allowed).then(|| ours.max(error.retry().unwrap_or_default()))
-        });
+        let retry_in = sent.as_ref().err().and_then(|error| retry_in(error, attempts));
         self.metrics.notifications.count(match (&sent, retry_in) {
             (Ok(()), _) => "delivered",
             (Err(_), Some(_)) => "retried",
@@ -124,43 +126,53 @@ impl Notifier {
             // A reply's body may repeat the address or the credentials.
             let cause =
                 if let HttpError::Status { status, .. } = error { status.to_string() } else { error.to_string() };
-            let (place, incident_id) = (channel.place, deliveries[0].job.incident_id.0);
+            let (place, url, incident_id) = (channel.place, &channel.settings.url, first.job.incident_id.0);
             tracing::warn!(
                 incident_id,
                 will_retry = retry_in.is_some(),
-                "can't notify channel {place}, at {:?}: {cause}",
-                channel.settings.url
+                "can't notify channel {place}, at {url:?}: {cause}"
             );
         }
         store.settle_deliveries(key, &deliveries, retry_in).await?;
-        Ok(!deliveries.is_empty())
+        Ok(true)
     }
 
-    /// The same for every attempt.
-    fn delivery_id(&self, channel: &Channel, report: &Report) -> String {
-        format!(
-            "{}-{}-{}-{}",
-            &self.store.installation.id[..8],
-            &channel.key[..8],
-            report.incident_id,
-            report.generation
-        )
+    /// `None` when the incidents have been deleted meanwhile.
+    async fn body(&self, channel: &Channel, deliveries: &[Delivery]) -> store::Result<Option<Value>> {
+        let mut reports = Vec::new();
+        for Delivery { job, .. } in deliveries.iter().take(slack::LISTED) {
+            if let Some(incident) = self.store.incident(job.incident_id).await? {
+                reports
+                    .extend(self.store.report(&incident, Some(job.generation)).await?.map(|report| (incident, report)));
+            }
+        }
+        Ok(match (&reports[..], channel.settings.kind) {
+            ([], _) => None,
+            ([(incident, report)], ChannelKind::Slack) => Some(slack::message(&self.config, incident, report)),
+            (_, ChannelKind::Slack) => Some(slack::digest(&self.config, &reports, deliveries.len())),
+            ([(incident, report), ..], ChannelKind::Webhook) => Some(self.event(&deliveries[0], incident, report)),
+        })
     }
 
-    fn event(&self, channel: &Channel, incident: &Incident, report: &Report) -> Value {
+    /// The same for every attempt, also after the channel has changed.
+    fn delivery_id(&self, Delivery { job, first_channel, .. }: &Delivery) -> String {
+        format!("{:.8}-{first_channel:.8}-{}-{}", self.store.installation.id, job.incident_id, job.generation)
+    }
+
+    fn event(&self, delivery: &Delivery, incident: &Incident, report: &Report) -> Value {
         json!({
             "event": format!("report.{}", report.status.name()),
-            "delivery_id": self.delivery_id(channel, report),
+            "delivery_id": self.delivery_id(delivery),
             "url": self.config.incident_url(incident.id),
             "incident": incident,
             "report": report,
         })
     }
 
-    async fn post(&self, channel: &Channel, report: &Report, body: &Value) -> Result<(), HttpError> {
+    async fn post(&self, channel: &Channel, delivery: &Delivery, body: &Value) -> Result<(), HttpError> {
         let (body, now) = (body.to_string(), Time::now().secs().to_string());
         let mut request = channel.endpoint.post(&[]).timeout(TIMEOUT).header("content-type", "application/json");
-        request = request.header("x-inquest-delivery", self.delivery_id(channel, report));
+        request = request.header("x-inquest-delivery", self.delivery_id(delivery));
         if let Some(secret) = &channel.settings.secret {
             let signature = hmac_sha256(secret.expose().as_bytes(), &[now.as_bytes(), b".", body.as_bytes()]);
             request = request

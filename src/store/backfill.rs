@@ -25,7 +25,35 @@ struct WithoutReport {
 /// `+ 0` keeps SQLite from walking the severity index, which holds nearly all of history.
 const ELIGIBLE: &str = "resolved_at IS NULL AND fired_at >= $1 AND severity + 0 >= $2 AND requested = settled";
 
+/// A provider that answers a probe and fails every run must not keep an incident running for ever.
+const MOST_COMEBACKS: i64 = 5;
+
 impl Store {
+    /// Whether any firing incident waits for its provider. Those that no longer do are forgotten.
+    pub async fn has_unserved(&self) -> Result<bool> {
+        let any = self.sql("SELECT id FROM incidents WHERE unserved_at > 0 LIMIT 1");
+        if any.value::<IncidentId>(&self.reader).await?.is_none() {
+            return Ok(false);
+        }
+        let forget = "
+            UPDATE incidents SET unserved_at = NULL WHERE id IN (
+                SELECT id FROM incidents WHERE unserved_at > 0 AND (resolved_at IS NOT NULL OR comebacks >= $1) @skip_locked)";
+        self.sql(forget).bind(MOST_COMEBACKS).execute(&self.writer).await?;
+        let any = self.sql("SELECT id FROM incidents WHERE unserved_at > 0 LIMIT 1");
+        Ok(any.value::<IncidentId>(&self.reader).await?.is_some())
+    }
+
+    /// Requests paced work for the firing incidents that a provider has failed. Returns how many.
+    pub async fn request_unserved(&self) -> Result<u64> {
+        let request = format!(
+            "{}, comebacks = comebacks + 1 WHERE id IN (
+                 SELECT id FROM incidents
+                 WHERE unserved_at > 0 AND resolved_at IS NULL AND comebacks < $1 AND requested = settled @skip_locked)",
+            request_paced(Lane::Paced)
+        );
+        self.sql(&request).bind(MOST_COMEBACKS).execute(&self.writer).await
+    }
+
     /// Requests paced work for the incidents without a report. Returns how many it took and how many it left.
     pub async fn backfill(&self, backfill: Backfill) -> Result<(usize, i64)> {
         let mut tx = self.writer.begin().await?;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sqlx::FromRow;
 
-use super::{Result, Store};
+use super::{Result, Store, columns::to_json};
 use crate::domain::{Lane, Severity, Time, millis};
 
 pub struct PodRecord<'a> {
@@ -13,6 +13,7 @@ pub struct PodRecord<'a> {
     pub slots: usize,
     pub min_severity: Severity,
     pub has_model: bool,
+    pub channels: &'a [String],
     pub alive_for: Duration,
 }
 
@@ -37,10 +38,12 @@ impl Store {
     /// Returns the database's time.
     pub async fn record_pod(&self, pod: PodRecord<'_>) -> Result<Time> {
         let record = "
-            INSERT INTO pods (id, slots, min_severity, alive_until, has_model) VALUES ($1, $2, $3, @now + $4, $5)
+            INSERT INTO pods (id, slots, min_severity, alive_until, has_model, channels)
+            VALUES ($1, $2, $3, @now + $4, $5, $6)
             ON CONFLICT (id) DO UPDATE SET slots = excluded.slots, alive_until = excluded.alive_until RETURNING @now";
         let record = self.sql(record).bind(pod.id.to_owned()).bind(pod.slots as i64).bind(pod.min_severity);
-        let (now,) = record.bind(millis(pod.alive_for)).bind(i64::from(pod.has_model)).one(&self.urgent).await?;
+        let record = record.bind(millis(pod.alive_for)).bind(i64::from(pod.has_model));
+        let (now,) = record.bind(to_json(&pod.channels)).one(&self.urgent).await?;
         Ok(now)
     }
 

@@ -29,7 +29,7 @@ use connection::{Pool, Server, Statement, Tx};
 pub use fleet::{Backlog, Fleet, PodRecord};
 pub use incidents::{Filter, Page};
 pub use intake::Accepted;
-pub use outbox::Delivery;
+pub use outbox::{Delivery, Stray};
 pub use requests::{Bulk, Retriggered};
 pub use runs::{Claim, Claimant, Lease, Outcome, Release, Written};
 use sqlx::{AnyConnection, Connection, Executor, FromRow};

@@ -41,7 +41,7 @@ const BULK_CHUNK: usize = 1000;
 pub(super) fn request_paced(lane: Lane) -> String {
     format!(
         "UPDATE incidents SET requested = requested + 1, requested_at = @now, lane = {}, state = 'pending',
-                              recheck_at = NULL, modelless_at = NULL",
+                              recheck_at = NULL, modelless_at = NULL, unserved_at = NULL",
         lane as i64
     )
 }
@@ -78,7 +78,8 @@ impl Store {
         let raise = "
             UPDATE incidents
             SET requested = $2, requested_at = @now, lane = $3, locale = $4, hint = $5,
-                request_id = COALESCE($6, request_id), state = 'pending', recheck_at = NULL, modelless_at = NULL
+                request_id = COALESCE($6, request_id), state = 'pending', recheck_at = NULL, modelless_at = NULL,
+                unserved_at = NULL, comebacks = 0
             WHERE id = $1";
         self.job_sql(raise, job)
             .bind(if inherits_slot { Lane::Admitted } else { Lane::Live })

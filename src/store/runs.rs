@@ -11,6 +11,8 @@ use crate::domain::{
 };
 
 const MAX_CRASHES: i64 = 3;
+/// In characters: how much of a root cause its incident repeats.
+pub(super) const HEADLINE: usize = 500;
 
 /// Holds while the lease in `$1`, `$2` and `$3` is the current one.
 pub(super) const STILL_OWNER: &str = "incident_id = $1 AND generation = $2 AND fence = $3 AND status = 'running'";
@@ -95,6 +97,16 @@ pub struct Outcome {
     /// The channels to notify, and whether the work was paced.
     pub channels: Vec<String>,
     pub paced: bool,
+    /// The provider failed it, and may come back.
+    pub is_unserved: bool,
+    /// The earlier generation that stays the incident's report, being the better one.
+    pub kept_from: Option<i64>,
+}
+
+impl Outcome {
+    fn status(&self) -> ReportStatus {
+        if self.findings.is_some() { ReportStatus::Ready } else { ReportStatus::Failed }
+    }
 }
 
 impl Store {
@@ -197,37 +209,42 @@ impl Store {
     /// Returns how long the report took since it was requested.
     pub async fn finish_if_still_owner(&self, lease: Lease, outcome: &Outcome) -> Result<Option<Duration>> {
         let findings = outcome.findings.as_ref();
-        let status = if findings.is_some() { ReportStatus::Ready } else { ReportStatus::Failed };
         let mut tx = self.writer.begin().await?;
+        let Some(Settled { now, requested_at }) = self.settle(&mut tx, lease.job, outcome).await? else {
+            return Ok(None);
+        };
+        let finish = format!(
+            "UPDATE investigation_reports SET status = $4, reason = $5, findings = $6, ready_at = $7, kept_from = $8
+             WHERE {STILL_OWNER}"
+        );
+        let finish = self.lease_sql(&finish, lease).bind(outcome.status()).bind(outcome.reason.as_ref().map(to_json));
+        let finish = finish.bind(findings.map(to_json)).bind(findings.map(|_| now)).bind(outcome.kept_from);
+        if finish.execute(&mut tx).await? == 0 {
+            return Ok(None);
+        }
+        self.post(&mut tx, lease.job, &outcome.channels, outcome.paced).await?;
+        tx.commit().await?;
+        Ok(Some(now.since(requested_at)))
+    }
+
+    /// Copies a new report's headline to its incident, unless a newer generation has been requested.
+    async fn settle(&self, tx: &mut Tx, job: Job, outcome: &Outcome) -> Result<Option<Settled>> {
+        let shown = outcome.findings.as_ref().filter(|_| outcome.kept_from.is_none());
         let settle = "
             UPDATE incidents
             SET settled = $2, state = $3, engine = COALESCE($4, engine), root_cause = COALESCE($5, root_cause),
-                ready_at = CASE WHEN $3 = 'ready' THEN @now ELSE ready_at END,
-                reused_from = CASE WHEN $3 = 'ready' THEN NULL ELSE reused_from END,
-                modelless_at = CASE WHEN $6 = 1 THEN @now END
+                ready_at = CASE WHEN $5 IS NULL THEN ready_at ELSE @now END,
+                reused_from = CASE WHEN $5 IS NULL THEN reused_from END,
+                modelless_at = CASE WHEN $6 = 1 THEN @now END, unserved_at = CASE WHEN $7 = 1 THEN @now END
             WHERE id = $1 AND requested = $2 RETURNING @now AS now, requested_at";
-        let settled = self
-            .job_sql(settle, lease.job)
-            .bind(status.name())
-            .bind(findings.map(|findings| if findings.engine == Some(Engine::Model) { "model" } else { "computed" }))
-            .bind(findings.map(|findings| text::line(&findings.root_cause, 500)))
-            .bind(i64::from(outcome.reason == Some(Reason::NoProvider)));
-        let Some(Settled { now, requested_at }) = settled.optional(&mut tx).await? else { return Ok(None) };
-
-        let finish = format!(
-            "UPDATE investigation_reports SET status = $4, reason = $5, findings = $6, ready_at = $7 WHERE {STILL_OWNER}"
-        );
-        let finish = self.lease_sql(&finish, lease).bind(status.name()).bind(outcome.reason.as_ref().map(to_json));
-        if finish.bind(findings.map(to_json)).bind(findings.map(|_| now)).execute(&mut tx).await? == 0 {
-            return Ok(None);
-        }
-        for channel in &outcome.channels {
-            let post = "INSERT INTO outbox (incident_id, generation, channel, paced, created_at, due_at) VALUES ($1, $2, $3, $4, $5, $5)";
-            let post = self.job_sql(post, lease.job).bind(channel.clone()).bind(i64::from(outcome.paced)).bind(now);
-            post.execute(&mut tx).await?;
-        }
-        tx.commit().await?;
-        Ok(Some(now.since(requested_at)))
+        self.job_sql(settle, job)
+            .bind(outcome.status())
+            .bind(shown.map(|findings| if findings.engine == Some(Engine::Model) { "model" } else { "computed" }))
+            .bind(shown.map(|findings| text::line(&findings.root_cause, HEADLINE)))
+            .bind(i64::from(outcome.reason == Some(Reason::NoProvider)))
+            .bind(i64::from(outcome.is_unserved))
+            .optional(tx)
+            .await
     }
 
     /// Adds suspects to a `skipped` row, which nobody owns.

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use super::{Result, Store};
-use crate::domain::millis;
+use crate::{config, domain::millis};
+
+const BATCH: u64 = 500;
 
 impl Store {
     /// Closes silent incidents, investigates flapping ones that stayed on, and forgets dead pods.
@@ -23,20 +25,28 @@ impl Store {
         Ok(())
     }
 
-    /// Deletes up to 1,000 incidents that ended over `retention` ago, with all that belongs to them,
-    /// and as many changes. Returns how many rows went.
-    pub async fn prune(&self, retention: Duration) -> Result<u64> {
-        let mut deleted = 0;
-        for statement in [
-            "DELETE FROM incidents WHERE id IN (
-                 SELECT id FROM incidents i
-                 WHERE fired_at < @now - $1 AND resolved_at < @now - $1 AND requested_at < @now - $1 AND requested = settled
-                   AND NOT EXISTS (SELECT 1 FROM incidents WHERE reused_from = i.id)
-                 LIMIT 1000 @skip_locked)",
-            "DELETE FROM changes WHERE id IN (SELECT id FROM changes WHERE at < @now - $1 LIMIT 1000)",
-        ] {
-            deleted += self.sql(statement).bind(millis(retention)).execute(&self.writer).await?;
+    /// Deletes what is older than the settings keep. Returns how many rows went.
+    pub async fn prune(&self, settings: &config::Database) -> Result<u64> {
+        let Some(retention) = settings.retention else { return Ok(0) };
+        let incidents = "
+            DELETE FROM incidents WHERE id IN (
+                SELECT id FROM incidents i
+                WHERE fired_at < @now - $1 AND resolved_at < @now - $1 AND requested_at < @now - $1 AND requested = settled
+                  AND NOT EXISTS (SELECT 1 FROM incidents WHERE reused_from = i.id)
+                LIMIT $2 @skip_locked)";
+        let changes = "DELETE FROM changes WHERE id IN (SELECT id FROM changes WHERE at < @now - $1 LIMIT $2)";
+        Ok(self.delete_all(incidents, retention).await? + self.delete_all(changes, retention).await?)
+    }
+
+    /// Repeats a statement that deletes up to `$2` rows older than `$1`.
+    async fn delete_all(&self, statement: &str, age: Duration) -> Result<u64> {
+        let mut total = 0;
+        loop {
+            let deleted = self.sql(statement).bind(millis(age)).bind(BATCH as i64).execute(&self.writer).await?;
+            total += deleted;
+            if deleted < BATCH {
+                return Ok(total);
+            }
         }
-        Ok(deleted)
     }
 }

@@ -22,6 +22,7 @@ use crate::{
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+const CALL_TIMEOUT: Duration = Duration::from_secs(40);
 /// After a failure, runs go without the server for this long rather than each waiting for it.
 const REST: Duration = Duration::from_secs(10);
 const REPLY_LIMIT: usize = 8 << 20;
@@ -145,7 +146,12 @@ impl McpServer {
     pub(super) async fn call(&self, name: &str, arguments: Map<String, Value>) -> Result<Output, ToolError> {
         let tool = self.listed_tool(name).cloned().unwrap_or_default();
         let session = self.session().await.map_err(|error| ToolError::Other(error.to_string()))?;
-        let result = session.client.call_tool(CallToolRequestParams::new(tool).with_arguments(arguments)).await;
+        let call = session.client.call_tool(CallToolRequestParams::new(tool).with_arguments(arguments));
+        let Ok(result) = tokio::time::timeout(CALL_TIMEOUT, call).await else {
+            // The next call starts afresh, in case it is the server that hangs.
+            self.state.lock().await.take();
+            return Err(ToolError::Other("it took too long".into()));
+        };
         let result = result.map_err(|error| ToolError::Other(self.describe(&error)))?;
         let texts: Vec<_> =
             result.content.iter().filter_map(|part| part.as_text()).map(|part| part.text.as_str()).collect();

@@ -23,7 +23,7 @@ async fn a_run_that_is_cut_short_is_salvaged_with_its_cause_in_the_reports_langu
     for (second_turn, settings, reason, note, calls) in [
         (detail(), json!({}), "exceeds max steps", "überschreitet die Schrittgrenze (exceeds max steps)", 10),
         (say("late").held(), json!({"timeout": "3s"}), "timeout", "Zeit für die Untersuchung", 2),
-        (fail(503), json!({}), "HTTP 503", "Modellanbieter ist ausgefallen", 2),
+        (fail(503), json!({"timeout": "3s"}), "HTTP 503", "Modellanbieter ist ausgefallen", 2),
         (say(""), json!({}), "no answer", "nicht geantwortet", 2),
     ] {
         let (extraction, started) = (extraction.clone(), std::sync::atomic::AtomicBool::new(false));

@@ -32,8 +32,8 @@ const AUDIT: &str = "
     CREATE TRIGGER audit BEFORE INSERT ON chat_messages FOR EACH ROW EXECUTE FUNCTION audit_step();
     CREATE TRIGGER audit BEFORE UPDATE OF status ON investigation_reports FOR EACH ROW EXECUTE FUNCTION audit_report();";
 
-const FAULTS: [&str; 10] =
-    ["kill", "kill", "pause", "pause", "term", "kill manager", "flush", "redis", "postgres", "provider"];
+const FAULTS: [&str; 11] =
+    ["kill", "kill", "pause", "pause", "term", "kill manager", "flush", "redis", "postgres", "provider", "failover"];
 
 /// The marks that the model puts in its turns, which are all different.
 fn marks(text: &str) -> BTreeSet<String> {
@@ -43,7 +43,7 @@ fn marks(text: &str) -> BTreeSet<String> {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs servers: tests/run"]
 async fn no_incident_is_lost_stuck_or_reported_twice_under_random_faults() {
-    let size = std::env::var("CHAOS").unwrap_or("120 10 1".into());
+    let size = std::env::var("CHAOS").unwrap_or("120 11 1".into());
     let [incidents, faults, seed] = size.split_whitespace().map(|n| n.parse().unwrap()).collect::<Vec<usize>>()[..]
     else {
         panic!("CHAOS={size}")
@@ -63,8 +63,9 @@ async fn no_incident_is_lost_stuck_or_reported_twice_under_random_faults() {
     })
     .await;
     let limits = json!({"investigator": {"lease": "2s", "shutdown_grace": "200ms", "max_concurrent": 8, "catch_up": true}, "budget": {"daily_tokens": 1_000_000_000}});
+    let relays = [Relay::to(&database.url).await, Relay::to(&redis.0.url).await];
     let settings = merged(&[
-        &fleet(&database, &redis),
+        &json!({"database": {"url": relays[0].url}, "queue": {"redis_url": relays[1].url}}),
         &model.config(),
         &limits,
         &json!({"notify": [{"kind": "webhook", "url": hook}]}),
@@ -112,6 +113,7 @@ async fn no_incident_is_lost_stuck_or_reported_twice_under_random_faults() {
                     sleep(Duration::from_secs(2) + length).await;
                     victim.signal(Signal::SIGCONT);
                 }
+                "failover" => relays.iter().for_each(Relay::fail_over),
                 "flush" => drop(redis.call(&["FLUSHALL"]).await),
                 "redis" => {
                     redis.0.process.end(Signal::SIGKILL).await;
@@ -165,6 +167,7 @@ async fn no_incident_is_lost_stuck_or_reported_twice_under_random_faults() {
         "reported twice": endings - database.count("(SELECT DISTINCT * FROM endings) AS once").await,
         "stale writes": database.count("stale_writes").await,
         "forked trails": asked.iter().filter(|asked| !asked.is_extraction()).filter(builds_on_unstored_turn).count(),
+        "failed, beyond one in twenty": (database.count("incidents WHERE state = 'failed'").await - incidents as i64 / 20).max(0),
         "stuck": database.count("investigation_reports WHERE status = 'running'").await,
         "not notified": endings - deliveries.len() as i64,
     });

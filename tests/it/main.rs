@@ -32,6 +32,7 @@ mod fleet;
 mod intake;
 mod lifecycle;
 mod notify;
+mod outages;
 mod pages;
 mod providers;
 mod store;

@@ -6,7 +6,9 @@ use crate::support::*;
 
 on_both_databases!(
     a_webhook_is_signed_routed_and_retried_under_one_id,
-    slack_gets_text_as_text_and_a_storm_or_a_backfill_as_a_digest
+    slack_gets_text_as_text_and_a_storm_or_a_backfill_as_a_digest,
+    channels_at_one_address_each_deliver_their_own_reports,
+    what_was_pending_follows_a_channel_to_its_new_address,
 );
 
 async fn a_webhook_is_signed_routed_and_retried_under_one_id(stack: &Stack, database: Database) {
@@ -67,4 +69,38 @@ async fn slack_gets_text_as_text_and_a_storm_or_a_backfill_as_a_digest(stack: &S
     assert_eq!(stack.cli(&inquest.config, &["retrigger", "--computed", "--wait"]).await.0, 0);
     drain().await;
     assert!(received.count() == before + 1 && received.all()[before].1.contains("41 new reports"));
+}
+
+async fn channels_at_one_address_each_deliver_their_own_reports(stack: &Stack, database: Database) {
+    let (url, received) = receiver(0).await;
+    let channel = |team: &str| json!({"kind": "webhook", "url": url, "bearer_token": team, "matchers": [format!("team=~{team}|both")]});
+    let settings = json!({"database": {"url": database.url}, "notify": [channel("db"), channel("web")]});
+    let inquest = stack.start("serve", &[&settings]).await;
+    for (n, team) in ["db", "web"].repeat(6).into_iter().chain(["both"]).enumerate() {
+        inquest.investigate(json!({"rule": format!("Rule{n}"), "labels": {"team": team}})).await;
+    }
+    wait("an empty outbox", async || database.count("outbox").await == 0).await;
+    let mut ids = std::collections::BTreeSet::new();
+    for (headers, body) in received.all() {
+        let event: Value = body.parse().unwrap();
+        let team = text(&event["incident"]["labels"]["team"]);
+        assert!(team == "both" || headers["authorization"] == format!("Bearer {team}"), "{team}: {headers:?}");
+        ids.insert(event["delivery_id"].to_string());
+    }
+    assert_eq!((received.count(), ids.len()), (14, 14));
+}
+
+async fn what_was_pending_follows_a_channel_to_its_new_address(stack: &Stack, database: Database) {
+    let ((old, tried), (new, received), (other, served)) =
+        (receiver(usize::MAX).await, receiver(0).await, receiver(0).await);
+    let settings = |url: &str| json!({"database": {"url": database.url}, "notify": [{"kind": "webhook", "url": url}, {"kind": "webhook", "url": other}]});
+    let mut before = stack.start("serve", &[&settings(&old)]).await;
+    before.investigate(json!({"rule": "Slow"})).await;
+    wait("the first attempts", async || tried.count() > 0 && database.count("outbox").await == 1).await;
+    before.process.end(Signal::SIGTERM).await;
+
+    let _after = stack.start("serve", &[&settings(&new)]).await;
+    wait("an empty outbox", async || database.count("outbox").await == 0).await;
+    assert_eq!((received.count(), served.count()), (1, 1));
+    assert_eq!(received.all()[0].0["x-inquest-delivery"], tried.all()[0].0["x-inquest-delivery"]);
 }

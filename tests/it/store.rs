@@ -10,7 +10,7 @@ use inquest::{
         Alert, Findings, IncidentId, Job, Lane, Locale, Message, Reason, ReportStatus, Retrigger, Severity, Time,
         episode::{Notice, Sender},
     },
-    investigator::Pod,
+    investigator::{Leases, Stop},
     store::{Backfill, Claim, Claimant, Filter, Lease, Outcome, Release, Retriggered, Store, Tokens, Written},
 };
 
@@ -67,7 +67,8 @@ async fn claim(store: &Store, job: Job, pod: Claimant) -> Option<Lease> {
 
 async fn finish(store: &Store, lease: Lease, cause: Option<&str>) -> bool {
     let findings = cause.map(|cause| Findings { root_cause: cause.into(), ..Findings::default() });
-    let outcome = Outcome { findings, reason: Some(Reason::NoProvider), channels: vec!["chat".into()], paced: false };
+    let outcome =
+        Outcome { findings, reason: Some(Reason::NoProvider), channels: vec!["chat".into()], ..Outcome::default() };
     store.finish_if_still_owner(lease, &outcome).await.unwrap().is_some()
 }
 
@@ -176,7 +177,7 @@ async fn an_inbox_entry_that_is_handled_twice_retriggers_once(_: &Stack, databas
 async fn a_run_that_panics_every_time_fails_at_the_third_crash(stack: &Stack, database: Database) {
     let settings = format!("database.url = {:?}\nqueue.redis_url = 'redis://127.0.0.1:{}'", database.url, free_port());
     let app = App::open(Config::from_layers("", &settings, []).unwrap()).await.unwrap();
-    let booted = Pod::boot(app.clone(), Default::default()).await.unwrap();
+    let leases = Leases::new(app.clone());
     let job = jobs(&app.store, 1).await[0];
     // Handing over is no crash.
     for _ in 0..5 {
@@ -187,7 +188,8 @@ async fn a_run_that_panics_every_time_fails_at_the_third_crash(stack: &Stack, da
     }
     for _ in 0..3 {
         let lease = claim(&app.store, job, pod(LONG, None)).await.unwrap();
-        booted.pod.under_lease(lease, tokio::time::Instant::now(), async { panic!("a bug in the run") }).await;
+        let held = leases.hold(lease, tokio::time::Instant::now(), async { panic!("a bug in the run") });
+        assert_eq!(held.await, Err(Stop::Panicked));
     }
     let report = stack.start("serve", &[&json!({"database": {"url": database.url}})]).await.settled(1).await;
     assert_eq!(
@@ -271,7 +273,8 @@ async fn silence_closes_an_incident_and_retention_deletes_only_what_is_over(_: &
     assert_eq!(database.count("incidents WHERE resolved_at = 5").await, 3);
     assert_eq!(store.accept(&batch[1..2]).await.unwrap().incidents, [Some(IncidentId(2))]);
 
-    assert_eq!(store.prune(LONG).await.unwrap(), 1);
+    let settings = inquest::config::Database { retention: Some(LONG), ..config(&database).database };
+    assert_eq!(store.prune(&settings).await.unwrap(), 1);
     assert_eq!(database.column::<String>("SELECT rule FROM incidents ORDER BY id").await, ["Open", "Owed"]);
     assert_eq!(database.count("chat_messages").await, 1);
 }

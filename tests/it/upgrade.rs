@@ -58,7 +58,10 @@ async fn everything_in_a_database_of_format_1_is_still_there(stack: &Stack, data
 
 async fn work_that_format_1_left_unfinished_goes_on(stack: &Stack, database: Database) {
     restore(&database).await;
-    let inquest = stack.start("serve", &[&json!({"database": {"url": database.url}})]).await;
+    let (url, received) = receiver(0).await;
+    let channel = json!({"kind": "webhook", "url": url, "matchers": ["alertname=Model"]});
+    let inquest = stack.start("serve", &[&json!({"database": {"url": database.url}, "notify": [channel]})]).await;
+    wait("the two notifications that were pending", async || received.count() == 2).await;
     let resumed = inquest.settled(9).await;
     assert_eq!(
         (text(&resumed["status"]), &resumed["generation"], text(&resumed["pinpointed_target"]["service"])),

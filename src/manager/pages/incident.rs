@@ -97,7 +97,7 @@ fn state(view: &View, incident: &Incident, report: &Report, has_pods: bool) -> M
     html! {
         @if let Some(reason) = &report.reason {
             p.notice.(tone) {
-                strong { @if report.findings.salvaged { (view.t("salvaged")) " " } span.sentence { (reason.text(&view.locale)) } }
+                strong { @if report.kept_from.is_some() { (view.t("kept")) " " } @else if report.findings.salvaged { (view.t("salvaged")) " " } span.sentence { (reason.text(&view.locale)) } }
                 span { (reason.remedy(&view.locale)) }
                 @if let Some(other) = report.same_suspect_as { a href=(view.incident_link(other)) { (view.fill("same_suspect", "id", other)) } }
             }

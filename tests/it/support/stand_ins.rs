@@ -230,3 +230,39 @@ pub async fn proxy(target: &str, prefix: &'static str) -> (String, Arc<Log<Passe
     };
     (serve(Router::new().fallback(forward)).await + prefix, log)
 }
+
+/// A TCP proxy that can stop forwarding on the connections that are open, as one does after a failover.
+pub struct Relay {
+    /// The target's address, with the relay's port.
+    pub url: String,
+    failovers: tokio::sync::watch::Sender<()>,
+}
+
+impl Relay {
+    pub async fn to(target: &str) -> Self {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let mut url = url::Url::parse(target).unwrap();
+        let port = url.port().unwrap();
+        url.set_port(Some(listener.local_addr().unwrap().port())).unwrap();
+        let failovers = tokio::sync::watch::Sender::new(());
+        let announced = failovers.clone();
+        tokio::spawn(async move {
+            while let Ok((mut near, _)) = listener.accept().await {
+                let mut failover = announced.subscribe();
+                tokio::spawn(async move {
+                    let Ok(mut far) = tokio::net::TcpStream::connect(("127.0.0.1", port)).await else { return };
+                    let _ = (near.set_nodelay(true), far.set_nodelay(true));
+                    tokio::select! {
+                        _ = tokio::io::copy_bidirectional(&mut near, &mut far) => {}
+                        _ = failover.changed() => std::future::pending().await,
+                    }
+                });
+            }
+        });
+        Self { url: url.into(), failovers }
+    }
+
+    pub fn fail_over(&self) {
+        self.failovers.send_replace(());
+    }
+}
