@@ -110,9 +110,11 @@ impl Store {
         limit: i64,
         lease: Duration,
     ) -> Result<Vec<Delivery>> {
+        // As a plain subquery, PostgreSQL may run it once per row, and take more than the limit.
         let take = format!(
-            "UPDATE outbox SET due_at = @now + $4, attempts = attempts + 1
-             WHERE channel = $1 AND (incident_id, generation) IN (SELECT incident_id, generation {} ORDER BY due_at LIMIT $3 @skip_locked)
+            "WITH taken AS MATERIALIZED (SELECT incident_id, generation {} ORDER BY due_at LIMIT $3 @skip_locked)
+             UPDATE outbox SET due_at = @now + $4, attempts = attempts + 1
+             WHERE channel = $1 AND (incident_id, generation) IN (SELECT * FROM taken)
              RETURNING incident_id, generation, attempts, COALESCE(first_channel, channel) AS first_channel",
             due()
         );
