@@ -1,0 +1,234 @@
+"""The kinds of fault: each is a function that breaks a healthy shop, under its (model-written) label."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import rules
+import servers
+from shop import Extra, Shop
+from stack import program
+
+Inject = Callable[[Shop], None]
+
+# Prometheus knows a database only by its exporter's job, so that name counts too.
+POSTGRES = ("postgres", "postgres-exporter")
+REDIS = ("redis", "redis_exporter")
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    inject: Inject
+    pages: rules.Rule
+    any_of: Sequence[str]
+    fault: str
+    says: str
+    extras: Sequence[Extra]
+    loads_host: bool
+
+
+KINDS: dict[str, Kind] = {}
+
+
+def kind(
+    pages: rules.Rule,
+    any_of: Sequence[str],
+    fault: str,
+    says: str,
+    extras: Sequence[Extra] = (),
+    loads_host: bool = False,
+) -> Callable[[Inject], Inject]:
+    """Registers a kind under its function's name.
+
+    `says` is matched without regard to case, and must suit Rust's regex crate too: no look-around.
+    `loads_host` marks a fault that the node-exporters of other stacks would see.
+    """
+
+    def register(inject: Inject) -> Inject:
+        name = inject.__name__.replace("_", "-")
+        KINDS[name] = Kind(name, inject, pages, any_of, fault, f"(?i){says}", extras, loads_host)
+        return inject
+
+    return register
+
+
+def near(first: str, second: str) -> str:
+    """A pattern for both, in either order, within about a clause."""
+    return f"({first}).{{0,80}}({second})|({second}).{{0,80}}({first})"
+
+
+@kind(
+    rules.LATENCY,
+    ["video-transcode"],
+    "A transcoding job with dozens of busy workers starves the shop's services of CPU.",
+    r"\bcpus?\b|\bcores?\b|processor",
+    extras=[Extra.ONE_CORE],
+    loads_host=True,
+)
+def cpu_hog(shop: Shop) -> None:
+    shop.start_job("video-transcode")
+
+
+@kind(
+    rules.ERRORS,
+    ["catalog"],
+    "catalog keeps every image that it renders, until it reaches its memory limit and allocations fail.",
+    r"MemoryError|out of memory|\boom\b|"
+    + near(r"memory|\brss\b|heap", r"leak|gr[eo]w|\brose|\bris|climb|increas|limit|exhaust|jump|\bup\b"),
+)
+def memory_leak(shop: Shop) -> None:
+    shop.stack.switch_on("keep-images")
+
+
+@kind(
+    rules.DISK_SPACE,
+    ["db-backup"],  # The alert itself names the mount point.
+    "A backup job writes its dump to PostgreSQL's data volume and fills it.",
+    r"no space left|" + near(r"disk|volume|file ?system|space|storage|/data", r"writ|wrote|fill|full"),
+    extras=[Extra.VOLUME],
+    loads_host=True,
+)
+def full_volume(shop: Shop) -> None:
+    shop.start_job("db-backup")
+
+
+@kind(
+    rules.EDGE_ERRORS,
+    ["payments"],
+    "payments is killed and stays down, so orders' calls to it are refused.",
+    r"\b(is|was|went|goes|being|stays?) down\b|\bdead\b|died|killed|crash|exited|stopped|unreachable|unavailable"
+    r"|refus|\bgone\b|disappear|(not|no longer) (running|respond|answer|reachable|up\b)",
+)
+def dead_dependency(shop: Shop) -> None:
+    shop.stack.kill("payments")
+
+
+@kind(
+    rules.LATENCY,
+    ["payments"],
+    "payments, two hops behind the storefront, takes some 600 ms longer over every charge.",
+    r"slow|latenc|duration|delay|response time|(takes?|took|taking) .{0,30}(longer|\d)",
+)
+def slow_dependency(shop: Shop) -> None:
+    shop.stack.switch_on("thorough-fraud-check")
+
+
+@kind(
+    rules.ERRORS,
+    [*POSTGRES, "schema-migrate"],
+    "A migration holds an exclusive lock on the orders table in an open transaction, and blocks its queries.",
+    r"\block(s|ed|ing)?\b|_locks?\b|exclusivelock",
+)
+def postgres_lock(shop: Shop) -> None:
+    sql = "BEGIN; ALTER TABLE orders ADD COLUMN gift_note text; SELECT pg_sleep(3600); COMMIT"
+    shop.stack.start("schema-migrate", program("psql"), *servers.psql_arguments(shop.ports["postgres"], sql))
+
+
+@kind(
+    rules.ERRORS,
+    [*POSTGRES, "analytics"],
+    "An analytics job takes all of PostgreSQL's max_connections, so payments can't connect.",
+    r"max_connections|too many (clients|connections)|connection slots|out of connections|"
+    + near("connections?", r"limit|exhaust|\bmax|used up|saturat|(takes?|took|holds?|uses?) all\b"),
+)
+def postgres_connections(shop: Shop) -> None:
+    shop.start_job("analytics")
+
+
+@kind(
+    rules.ERRORS,
+    [*REDIS, "cache-warmer"],
+    "A cache warmer fills Redis to maxmemory, and under noeviction it refuses the shop's writes.",
+    r"maxmemory|\boom\b|out ?of ?memory|" + near("memory", r"limit|full|fill|exhaust|\bmax|used up"),
+)
+def redis_maxmemory(shop: Shop) -> None:
+    shop.start_job("cache-warmer")
+
+
+@kind(
+    rules.ERRORS,
+    [*REDIS, "session-sweep"],
+    "A Lua script that never ends blocks Redis, which answers every other client with BUSY.",
+    r"\bbusy\b|script|\blua\b|\beval\b|block|stuck|\bhung\b|\bhang|unresponsive",
+    loads_host=True,
+)
+def redis_blocked(shop: Shop) -> None:
+    shop.start_job("session-sweep")
+
+
+@kind(
+    rules.ERRORS,
+    ["mysql"],
+    "MariaDB is switched to read-only, so catalog can't reserve stock.",
+    r"read[-_ ]?only|(refus|reject)\w* .{0,20}(writes|updates)",
+    extras=[Extra.MYSQL],
+)
+def mysql_read_only(shop: Shop) -> None:
+    servers.run_mysql(shop.ports["mysql"], "SET GLOBAL read_only = ON")
+
+
+@kind(
+    rules.EDGE_ERRORS,
+    ["orders"],
+    "An unannounced release of orders raises a KeyError for every order without a coupon.",
+    r"KeyError|coupon|exception|traceback|releas|deploy|new version|1\.9\.0",
+)
+def bad_release(shop: Shop) -> None:
+    shop.deploy("orders", "1.9.0")
+
+
+@kind(
+    rules.ERRORS,
+    ["orders"],
+    "orders leaks connections from its own pool until none is left, while PostgreSQL is healthy.",
+    r"PoolTimeout|(couldn't|could not|can't|cannot) get a connection|"
+    + near("pool", r"leak|exhaust|empty|full|limit|\bmax|time[sd]? ?out|wait|saturat|used up|r[au]ns? out|available")
+    + "|"
+    + near("connection", r"leak|(not|never|fails to) (return|releas)"),
+)
+def pool_leak(shop: Shop) -> None:
+    shop.stack.switch_on("forget-connections")
+
+
+@kind(
+    rules.ERRORS,
+    ["payments"],
+    "payments leaves its journal files open until it runs out of file descriptors.",
+    r"descriptor|open files|\bfds?\b|_fds\b|filedesc|EMFILE|file handle|nofile",
+)
+def descriptor_leak(shop: Shop) -> None:
+    shop.stack.switch_on("keep-journals")
+
+
+@kind(
+    rules.LATENCY,
+    ["price-crawler"],
+    "One client, a price crawler, multiplies the shop's traffic with searches, which queue up in catalog.",
+    r"surge|flood|hammer|multipl(y|ie)|"
+    + near(r"traffic|requests\b|request rate|\bload\b|searches", r"spike|jump|\brose\b|increas|\bmore\b|times|grew"),
+    loads_host=True,
+)
+def traffic_surge(shop: Shop) -> None:
+    shop.start_job("price-crawler")
+
+
+@kind(
+    rules.LATENCY,
+    ["catalog"],  # A link has no name, so its far end stands for it.
+    "The network between storefront and catalog delays each packet by 200 ms, while catalog itself stays fast.",
+    r"network|in transit|on the (wire|way)|round[- ]trip|\brtt\b|\blink\b|between \W?(storefront|catalog)\W? and",
+    extras=[Extra.RELAY],
+)
+def network_delay(shop: Shop) -> None:
+    assert shop.relay
+    shop.relay.delay = 0.2
+
+
+@kind(
+    rules.SALES_TARGET,
+    [],
+    "Nothing is wrong: a new rule sets a sales target that the healthy shop has never met.",
+    r"\b(no|nothing|none|nobody)\b|inconclusive|healthy|threshold|false (alarm|positive)",
+)
+def nobody(shop: Shop) -> None:
+    shop.monitoring.add_rule(rules.SALES_TARGET)
