@@ -83,6 +83,10 @@ async fn metrics(State(Health { app, .. }): State<Health>) -> impl IntoResponse 
         metrics.queue_depth.set(backlog.depth);
         metrics.queue_age.set(backlog.age_seconds);
         metrics.tokens_today.set(tokens);
+        for verdict in crate::domain::Verdict::ALL {
+            let count = app.store.count_verdicts(verdict).await?;
+            metrics.verdicts.get_or_create(&[("verdict", verdict.name())]).set(count);
+        }
         store::Result::Ok(())
     };
     let is_up = matches!(timeout(PATIENCE, refresh).await, Ok(Ok(())));

@@ -5,13 +5,16 @@ rust_i18n::i18n!("src/locales", fallback = "en");
 
 mod agent;
 pub mod app;
+mod archive;
 pub mod cli;
 mod complaint;
 pub mod config;
 pub mod correlate;
 pub mod domain;
+mod gather;
 mod health;
 pub mod investigator;
+pub mod knowledge;
 mod llm;
 mod manager;
 #[cfg(test)]
@@ -21,6 +24,7 @@ mod net;
 mod notify;
 pub mod queue;
 mod report;
+pub mod scene;
 mod sources;
 pub mod store;
 mod tools;

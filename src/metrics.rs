@@ -50,6 +50,8 @@ pub struct Metrics {
     pub queue_depth: Gauge,
     pub queue_age: Gauge,
     pub tokens_today: Gauge,
+    /// By verdict.
+    pub verdicts: Family<[(&'static str, &'static str); 1], Gauge>,
     pub database_up: Gauge,
 }
 
@@ -104,6 +106,7 @@ impl Default for Metrics {
             queue_depth: registered!("queue_depth", "Incidents that wait for a run", Gauge::default()),
             queue_age: registered!("queue_age_seconds", "How long the oldest live job has waited", Gauge::default()),
             tokens_today: registered!("tokens_today", "The fleet's tokens in this UTC day", Gauge::default()),
+            verdicts: registered!("verdicts", "Reports that stand judged right or wrong", Family::default()),
             database_up: registered!("database_up", "Whether the figures from SQL are current", Gauge::default()),
             registry,
         }

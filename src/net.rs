@@ -28,6 +28,8 @@ const LONGEST_WAIT: Duration = Duration::from_secs(10);
 pub enum HttpError {
     #[error("{0}")]
     Transport(String),
+    #[error("no answer in time")]
+    TimedOut,
     #[error("HTTP {}: {}", status.as_u16(), explanation(body))]
     Status { status: StatusCode, retry_after: Option<Duration>, body: String },
     #[error("the reply is larger than {} MiB", .0 >> 20)]
@@ -39,15 +41,19 @@ pub enum HttpError {
 /// The sentence in an error body, wherever the server keeps it.
 fn explanation(body: &str) -> String {
     let json: serde_json::Value = serde_json::from_str(body).unwrap_or_default();
-    let places = ["/error/message", "/error", "/errors/0/msg", "/message"];
+    let places = ["/error/message", "/error/root_cause/0/reason", "/error", "/errors/0/msg", "/message"];
     text::line(places.iter().find_map(|place| json.pointer(place)?.as_str()).unwrap_or(body), 400)
 }
 
 impl HttpError {
+    pub fn has_status(&self, code: u16) -> bool {
+        matches!(self, Self::Status { status, .. } if *status == code)
+    }
+
     /// `Some` when trying again may help, holding the wait that the server asked for.
     pub fn retry(&self) -> Option<Duration> {
         match self {
-            Self::Transport(_) => Some(Duration::ZERO),
+            Self::Transport(_) | Self::TimedOut => Some(Duration::ZERO),
             Self::Status { status, retry_after, .. } if matches!(status.as_u16(), 408 | 409 | 429 | 500 | 502..) => {
                 Some(retry_after.unwrap_or_default())
             }
@@ -58,6 +64,9 @@ impl HttpError {
 
 impl From<reqwest::Error> for HttpError {
     fn from(error: reqwest::Error) -> Self {
+        if error.is_timeout() && !error.is_connect() {
+            return Self::TimedOut;
+        }
         // The address may hold a secret.
         let error = anyhow::Error::from(error.without_url());
         Self::Transport(format!("no answer: {}", error.root_cause()))

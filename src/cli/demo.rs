@@ -11,11 +11,12 @@ use super::{
     daemon::{self, Role},
     fault::Fault,
     retrigger::wait,
+    scratch::Scratch,
     terminal,
 };
 use crate::{
     app::App,
-    config::{self, Config, Secret},
+    config::{Config, Source},
     domain::{IncidentId, Time},
     net,
     sources::Host,
@@ -39,7 +40,7 @@ pub struct Arguments {
 
 pub async fn run(given: Config, arguments: Arguments) -> Result<()> {
     let shutdown = daemon::shutdown_signal()?;
-    let folder = tempfile::Builder::new().prefix("inquest-demo-").tempdir()?;
+
     let mut config = Config {
         providers: given.providers,
         models: given.models,
@@ -52,11 +53,10 @@ pub async fn run(given: Config, arguments: Arguments) -> Result<()> {
         Err(_) => TcpListener::bind("127.0.0.1:0").await?,
     };
     config.server.listen = listener.local_addr()?;
-    config.database.url = Secret::new(&format!("sqlite://{}", folder.path().join("inquest.db").display()));
-    config.sources.host = Some(config::Host::default());
-    config.investigator.shutdown_grace = Duration::ZERO;
+    config.sources.insert("host".into(), Source::at(None));
 
-    let app = App::open(config).await?;
+    let scratch = Scratch::open(config).await?;
+    let app = scratch.app.clone();
     let mut server = tokio::spawn(daemon::serve(app.clone(), Role::Both, listener, shutdown.clone()));
     tokio::select! {
         shown = show(&app, &arguments) => shown?,

@@ -6,14 +6,14 @@ use anyhow::{Result, anyhow, ensure};
 use serde_json::json;
 use tokio::time::{Instant, timeout};
 
-use super::terminal;
+use super::{survey, terminal};
 use crate::{
     config::Config,
-    domain::{Message, Redactor, Role, Time, Window, text},
+    domain::{Message, Redactor, Role, text},
+    gather::Gatherer,
     llm::{Model, Models, Request, ToolSpec},
     metrics::Metrics,
     queue::Queue,
-    sources::{Sources, TraceQuery},
     store::{self, Store},
     tools::{McpServer, Runbooks},
 };
@@ -38,7 +38,7 @@ const ADVICE: [(&[&str], &str); 8] = [
         "Something answers there, but not this API: check the address, its path prefix and any model's name.",
     ),
     (
-        &["refused", "lookup", "timed out", "did not answer"],
+        &["refused", "lookup", "timed out", "did not answer", "no answer in time"],
         "Nothing answers at that address: check the host and the port, and that the server runs.",
     ),
     (&["reasoning_effort"], "This model calls tools only through kind = \"openai-responses\"."),
@@ -50,6 +50,21 @@ struct Doctor {
 }
 
 impl Doctor {
+    async fn check_sources(&mut self, config: &Arc<Config>) -> Result<()> {
+        let (gatherer, failures) = (Gatherer::new(config.clone(), self.redactor.clone())?, self.failures);
+        for source in &gatherer.sources.0 {
+            self.check(&source.name, &format!("sources.{}", source.name), source.probe()).await?;
+        }
+        if config.knowledge.folder.is_some() {
+            terminal::print(&format!("ok    knowledge: {} files", gatherer.knowledge.own_files()))?;
+        }
+        match gatherer.sources.0.len() {
+            0 => terminal::print("note  no source is set, so there will be no suspects. Add [sources.prometheus]."),
+            all if all == self.failures - failures => Ok(()),
+            _ => terminal::print(&survey::describe(&gatherer, config).await),
+        }
+    }
+
     async fn check(&mut self, name: &str, setting: &str, attempt: impl Future<Output = Result<String>>) -> Result<()> {
         match timeout(PATIENCE, attempt).await.unwrap_or_else(|_| Err(anyhow!("it did not answer"))) {
             Ok(found) => terminal::print(&format!("ok    {name}: {found}")),
@@ -87,37 +102,8 @@ pub async fn run(config: Config) -> Result<()> {
             .await?;
     }
 
-    let (sources, hour) = (Sources::new(&config, &redactor)?, Window::ending(Time::now(), Duration::from_secs(3600)));
-    if let Some(prometheus) = &sources.prometheus {
-        let query = async {
-            prometheus.instant("vector(1)", hour.end).await?;
-            let names = prometheus.metric_names(None, hour).await?.len();
-            ensure!(names > 0, "it answers, but holds no metric from the last hour; is the tenant right?");
-            Ok(format!("{names} metrics"))
-        };
-        doctor.check("prometheus", "sources.prometheus", query).await?;
-    }
-    if let Some(loki) = &sources.loki {
-        let label = async {
-            Ok(loki
-                .service_label(hour)
-                .await?
-                .map_or("no lines in the last hour".into(), |label| format!("services are told apart by `{label}`")))
-        };
-        doctor.check("loki", "sources.loki", label).await?;
-    }
-    for store in &sources.traces {
-        let search = async {
-            Ok(format!(
-                "found {} recent traces",
-                store.search(&TraceQuery { window: hour, limit: 1, ..TraceQuery::default() }).await?.len()
-            ))
-        };
-        doctor.check(store.name(), &format!("sources.{}", store.name()), search).await?;
-    }
-    if config.sources.named().next().is_none() && sources.host.is_none() {
-        terminal::print("note  no source is set, so there will be no suspects. Add [sources.prometheus].")?;
-    }
+    let config = Arc::new(config);
+    doctor.check_sources(&config).await?;
 
     for model in Models::new(&config, &redactor, &metrics)?.all() {
         let only_summarizes = config.models.named().all(|(role, name)| *name != model.name || role == "summarizer");

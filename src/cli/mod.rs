@@ -4,7 +4,12 @@ mod daemon;
 mod demo;
 mod doctor;
 mod fault;
+mod firing;
+mod investigate;
+mod replay;
 mod retrigger;
+mod scratch;
+mod survey;
 mod terminal;
 
 use std::{io::IsTerminal, path::PathBuf, process::ExitCode};
@@ -41,6 +46,8 @@ struct Cli {
 enum Command {
     /// Cause a harmless fault on this machine, and investigate it
     Demo(demo::Arguments),
+    /// Investigate an outage, past or present, with no daemon and no database
+    Investigate(Box<investigate::Arguments>),
     /// Run the manager and an investigator in one process; needs no Redis
     Serve,
     /// Take alerts, and serve the API and the pages
@@ -58,6 +65,12 @@ enum Command {
     },
     /// Investigate incidents again
     Retrigger(retrigger::Arguments),
+    /// Write an incident's scene and verdict to one file
+    Export(replay::Export),
+    /// Diagnose a stored scene again, with no source
+    Replay(replay::Replay),
+    /// Replay judged scenes, and count how often the diagnosis is right
+    Eval(replay::Eval),
     /// Try every configured connection, and say how to mend what fails
     Doctor,
     /// The demo's child process
@@ -150,18 +163,26 @@ fn require_database(config: &Config) -> Result<()> {
     }
 }
 
+async fn open_store(config: &Config) -> Result<Store> {
+    require_database(config)?;
+    Store::open(&config.database).await
+}
+
 async fn run(config: Config, command: Command) -> Result<()> {
     match command {
         Command::Serve => daemon::run(config, Role::Both).await,
         Command::Manager => daemon::run(config, Role::Manager).await,
         Command::Investigator => daemon::run(config, Role::Investigator).await,
         Command::Demo(arguments) => demo::run(config, arguments).await,
+        Command::Investigate(arguments) => investigate::run(config, *arguments).await,
+        Command::Export(arguments) => replay::export(&config, arguments).await,
+        Command::Replay(arguments) => replay::replay(&config, arguments).await,
+        Command::Eval(arguments) => replay::eval(&config, arguments).await,
         Command::Doctor => doctor::run(config).await,
         Command::Retrigger(arguments) => retrigger::run(config, arguments).await,
         Command::List(arguments) => list(&config, arguments).await,
         Command::Show { id, json } => {
-            require_database(&config)?;
-            let store = Store::open(&config.database).await?;
+            let store = open_store(&config).await?;
             let incident = store.incident(id).await?.with_context(|| format!("there is no incident {id}"))?;
             let report = store.report(&incident, None).await?.unwrap_or_default();
             terminal::print(&if json {
@@ -175,8 +196,7 @@ async fn run(config: Config, command: Command) -> Result<()> {
 }
 
 async fn list(config: &Config, arguments: ListArguments) -> Result<()> {
-    require_database(config)?;
-    let store = Store::open(&config.database).await?;
+    let store = open_store(config).await?;
     let ListArguments { words, status, severity, state, rule, service, limit, before, json } = arguments;
     let mut filter =
         Filter { status, severity, state, rule, service, q: Some(words.join(" ")), cursor: before, limit: Some(limit) };

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::{
     config::Config,
-    domain::{Incident, Report, ReportStatus, Time, text::line},
+    domain::{Alert, Incident, Report, ReportStatus, Time, text::line},
     store::Page,
 };
 
@@ -57,19 +57,33 @@ pub fn list(page: &Page) -> Result<String> {
     Ok(String::from_utf8(table.into_inner()?)? + &more)
 }
 
+pub fn title(alert: &Alert) -> String {
+    let about: String = alert.service.iter().chain(&alert.device_id).map(|name| format!(" · {name}")).collect();
+    line(&format!("{} [{}]{about}", alert.rule, alert.severity), 700)
+}
+
 pub fn report(config: &Config, incident: &Incident, report: &Report) -> String {
-    let (alert, locale) = (&incident.alert, &report.locale.clone().unwrap_or_default());
+    let locale = report.locale.clone().unwrap_or_default();
+    let [fired, status, state] =
+        ["fired", incident.status.name(), report.status.name()].map(|key| locale.text(&format!("page.{key}")));
+    let head = format!(
+        "#{} {}\n{fired} {} · {status} · {state}",
+        incident.id,
+        title(&incident.alert),
+        incident.fired_at.format("%F %T UTC")
+    );
+    format!("{head}\n{}\n{}", sections(report), config.incident_url(incident.id))
+}
+
+/// A report that has no page.
+pub fn unstored_report(incident: &Incident, report: &Report) -> String {
+    format!("{} · {}\n{}", title(&incident.alert), incident.fired_at.format("%F %T UTC"), sections(report))
+}
+
+fn sections(report: &Report) -> String {
+    let (locale, mut text) = (&report.locale.clone().unwrap_or_default(), String::new());
     let label = |key: &str| locale.text(&format!("page.{key}"));
     let mark = |verified| label(if verified { "verified" } else { "unverified" });
-    let about: String = alert.service.iter().chain(&alert.device_id).map(|name| format!(" · {name}")).collect();
-    let mut text = format!("#{} {} [{}]{about}\n", incident.id, alert.rule, alert.severity);
-    text += &format!(
-        "{} {} · {} · {}\n",
-        label("fired"),
-        incident.fired_at.format("%F %T UTC"),
-        label(incident.status.name()),
-        label(report.status.name())
-    );
     let mut section =
         |key: &str, lines: Vec<String>| {
             if !lines.is_empty() {
@@ -123,5 +137,5 @@ pub fn report(config: &Config, incident: &Incident, report: &Report) -> String {
     section("suspects", suspects.collect());
     let note = report.reason.iter().map(|reason| format!("{}. {}", reason.text(locale), reason.remedy(locale)));
     section("note", report.kept_from.iter().map(|_| label("kept")).chain(note).collect());
-    text + "\n" + &config.incident_url(incident.id)
+    text
 }

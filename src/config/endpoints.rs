@@ -8,7 +8,7 @@ use std::{
 use serde::Deserialize;
 
 use super::{Secret, SecretUrl};
-use crate::domain::{Matcher, Severity, hmac_sha256};
+use crate::domain::{Labels, Matcher, Severity, hmac_sha256};
 
 pub struct Access<'a> {
     pub headers: &'a BTreeMap<String, Secret>,
@@ -47,7 +47,74 @@ macro_rules! endpoint {
     };
 }
 
-endpoint!(Source { url: SecretUrl });
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SourceKind {
+    Prometheus,
+    Loki,
+    #[serde(alias = "elasticsearch")]
+    Opensearch,
+    Jaeger,
+    Tempo,
+    Host,
+}
+
+endpoint!(Source {
+    /// Default: the source's name.
+    kind: Option<SourceKind>,
+    url: Option<SecretUrl>,
+    /// Marks all that it holds.
+    #[serde(default, deserialize_with = "super::load::labels")]
+    labels: Labels,
+    /// For `opensearch`.
+    index: Option<String>,
+    #[serde(default)]
+    fields: Fields,
+    /// For `host`.
+    #[serde(default)]
+    names: Vec<String>,
+});
+
+/// Where documents keep their parts, if not where the usual shippers put them.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Fields {
+    pub time: Option<String>,
+    pub message: Option<String>,
+    pub level: Option<String>,
+    pub service: Option<String>,
+}
+
+impl Source {
+    pub fn at(url: Option<SecretUrl>) -> Self {
+        Self { url, ..serde_json::from_str("{}").expect("every key has a default") }
+    }
+
+    pub fn kind(&self, name: &str) -> Option<SourceKind> {
+        let by_name = SourceKind::deserialize(serde::de::value::StrDeserializer::<serde::de::value::Error>::new(name));
+        self.kind.or(by_name.ok())
+    }
+
+    /// The key that is wrong, and why.
+    pub(super) fn mistake(&self, name: &str) -> Option<(&'static str, &'static str)> {
+        let Some(kind) = self.kind(name) else {
+            return Some(("", "set its kind: prometheus, loki, opensearch, elasticsearch, jaeger, tempo or host"));
+        };
+        let (is_host, has_documents) = (kind == SourceKind::Host, kind == SourceKind::Opensearch);
+        let mistakes = [
+            (!is_host && self.url.is_none(), "", "it needs a url"),
+            (is_host && self.url.is_some(), ".url", "a host source reads this machine, and takes none"),
+            (!is_host && !self.names.is_empty(), ".names", "only a host source takes them"),
+            (!has_documents && self.index.is_some(), ".index", "only opensearch and elasticsearch take one"),
+            (
+                !has_documents && self.fields != Fields::default(),
+                ".fields",
+                "only opensearch and elasticsearch take them",
+            ),
+        ];
+        mistakes.into_iter().find(|(applies, ..)| *applies).map(|(_, key, problem)| (key, problem))
+    }
+}
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -17,7 +17,7 @@ use regex::Regex;
 use serde::{Deserialize, Deserializer, de::Error};
 
 use super::Config;
-use crate::domain::lenient;
+use crate::domain::{Labels, lenient};
 
 const DEFAULT_FILE: &str = "inquest.toml";
 
@@ -101,6 +101,10 @@ impl Config {
                 &format!("there is no [providers.{}]", name.provider),
             )?;
             require(self.models.investigator.is_some(), &key, "set models.investigator too")?;
+        }
+        if let Some((name, (key, problem))) = self.sources.iter().find_map(|(name, it)| Some((name, it.mistake(name)?)))
+        {
+            return Err((format!("sources.{name}{key}"), problem.into()));
         }
         for (name, server) in &self.mcp {
             require(
@@ -187,6 +191,11 @@ pub(super) fn level<'de, D: Deserializer<'de>>(deserializer: D) -> Result<tracin
     String::deserialize(deserializer)?.parse().map_err(D::Error::custom)
 }
 
+pub(super) fn labels<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Labels, D::Error> {
+    let written = std::collections::BTreeMap::<String, lenient::Scalar>::deserialize(deserializer)?;
+    Ok(written.into_iter().map(|(name, value)| (name, value.0)).collect())
+}
+
 pub(super) fn patterns<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Regex>, D::Error> {
     Vec::<String>::deserialize(deserializer)?
         .iter()
@@ -253,6 +262,9 @@ mod tests {
             ("", Some(("INQUEST_AUTH_TOKEN", "hunter2")), "two underscores"),
             ("[models]\ninvestigator = 'a/b'", None, "in my.toml: there is no [providers.a]"),
             ("[auth]\ntoken = hunter2", None, "line 2"),
+            ("[sources.promtheus]\nurl = 'http://a'", None, "`sources.promtheus` in my.toml: set its kind"),
+            ("[sources.eu]\nkind = 'loki'", None, "it needs a url"),
+            ("[sources.loki]\nurl = 'http://a'\nindex = 'a'", None, "`sources.loki.index`"),
             ("auth = 'hunter2'", None, "`auth`"),
             ("[sources.loki]\nurl = 'me:hunter2@host'", None, "`sources.loki.url`"),
         ] {

@@ -44,7 +44,8 @@ section!(Config {
     providers: BTreeMap<String, Provider>,
     models: Models,
     budget: Budget,
-    sources: Sources,
+    sources: BTreeMap<String, Source>,
+    knowledge: Knowledge,
     correlate: Correlate,
     topology: Topology,
     labels: LabelNames,
@@ -74,6 +75,8 @@ section!(Database {
     max_connections: NonZeroUsize = count(10),
     #[serde(deserialize_with = "load::some_duration")]
     retention: Option<Duration>,
+    #[serde(deserialize_with = "load::duration")]
+    scene_retention: Duration = Duration::from_secs(30 * 24 * 3600),
 });
 
 section!(Queue {
@@ -121,16 +124,9 @@ section!(Price {
 
 section!(Budget { daily_tokens: u32 = 5_000_000, run_tokens: u32 = 150_000 });
 
-section!(Sources {
-    prometheus: Option<Source>,
-    loki: Option<Source>,
-    tempo: Option<Source>,
-    jaeger: Option<Source>,
-    host: Option<Host>,
-});
-
-section!(Host {
-    names: Vec<String>,
+section!(Knowledge {
+    folder: Option<PathBuf>,
+    ignore: Vec<String>,
 });
 
 section!(Correlate { series_budget: NonZeroUsize = count(10_000) });
@@ -201,15 +197,11 @@ impl Models {
     }
 }
 
-impl Sources {
-    pub fn named(&self) -> impl Iterator<Item = (&'static str, &Source)> {
-        [("prometheus", &self.prometheus), ("loki", &self.loki), ("tempo", &self.tempo), ("jaeger", &self.jaeger)]
-            .into_iter()
-            .filter_map(|(key, source)| Some((key, source.as_ref()?)))
-    }
-}
-
 impl Config {
+    pub fn ignores(&self, alert: &crate::domain::Alert) -> bool {
+        self.intake.ignore.iter().any(|matchers| Matcher::all_match(matchers, alert))
+    }
+
     /// Where users reach the manager, with no closing slash.
     pub fn public_url(&self) -> String {
         match &self.server.public_url {
@@ -239,7 +231,7 @@ impl Config {
             .chain([&self.database.url])
             .filter_map(|url| url.expose().parse().ok())
             .collect();
-        let endpoints = self.sources.named().map(|(_, source)| (Some(&source.url), source.access()));
+        let endpoints = self.sources.values().map(|source| (source.url.as_ref(), source.access()));
         let endpoints = endpoints.chain(self.providers.values().map(|p| (p.base_url.as_ref(), p.access())));
         let endpoints = endpoints.chain(self.notify.iter().map(|channel| (Some(&channel.url), channel.access())));
         for (url, access) in endpoints.chain(self.mcp.values().map(|server| (server.url.as_ref(), server.access()))) {

@@ -1,83 +1,103 @@
-//! What each kind of signal says about being the cause, and how a target's clues add up.
+//! How an entity's clues add up.
 
 use std::collections::BTreeMap;
 
-use super::{Clue, tracks::Track};
-use crate::domain::{Kind, Target};
+use super::{
+    Clue,
+    tracks::Track,
+    weights::{self, Family, Nature},
+};
+use crate::domain::{Kind, Mechanism, Target};
 
-/// Kinds in one family tell the same story, so they don't add up.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Family {
-    Death,
-    Resource,
-    Failing,
-    Slow,
-    Changed,
-    Background,
-}
+/// What the strongest three families count for.
+const FAMILY_SHARES: [f32; 3] = [1.0, 0.3, 0.1];
+/// A change doubles its service's trouble at this weight. It counts for itself once the trouble has this weight too.
+const DOUBLING_CHANGE: f32 = 2.0;
+const PLAIN_TROUBLE: f32 = 2.0;
+/// What is left of a change whose service is only a victim.
+const HARMLESS: f32 = 0.3;
+/// What the trouble that it explains adds, and the most that it may add as a part of its own.
+const SUPPORT: f32 = 0.25;
+const MOST_SUPPORT: f32 = 0.8;
 
-/// A kind's family, and how much it says about being the cause.
-pub fn nature(kind: Kind) -> (Family, f32) {
-    match kind {
-        Kind::Oom => (Family::Death, 1.6),
-        Kind::Down => (Family::Death, 1.4),
-        Kind::Restart | Kind::Vanished => (Family::Death, 1.0),
-        Kind::Cpu => (Family::Resource, 1.4),
-        Kind::Memory | Kind::DiskSpace => (Family::Resource, 1.4),
-        Kind::DiskIo | Kind::Saturation => (Family::Resource, 1.0),
-        Kind::Errors => (Family::Failing, 0.9),
-        Kind::Success => (Family::Failing, 0.9),
-        Kind::Logs => (Family::Failing, 1.0),
-        Kind::FailedSpan => (Family::Failing, 1.3),
-        Kind::Latency => (Family::Slow, 1.0),
-        Kind::SelfTime => (Family::Slow, 1.2),
-        Kind::ClientLatency => (Family::Slow, 0.2),
-        Kind::Change | Kind::Rollout => (Family::Changed, 0.4),
-        Kind::Appeared => (Family::Changed, 0.3),
-        Kind::Other => (Family::Background, 0.4),
-        Kind::Traffic | Kind::Network => (Family::Background, 0.2),
-    }
-}
-
+#[derive(Clone)]
 pub struct Weighed<'a> {
     pub(super) clue: Clue,
+    /// The clue's target on the map.
+    pub entity: Target,
     pub track: Option<&'a Track>,
+    pub family: Family,
     /// The strength, after its kind, its timing and what explains it.
     pub weight: f32,
+    /// Whether its onset is only where the data begins.
+    pub is_undated: bool,
 }
 
 impl Weighed<'_> {
-    pub fn family(&self) -> Family {
-        nature(self.clue.signal.kind).0
+    pub fn kind(&self) -> Kind {
+        self.clue.signal.kind
+    }
+
+    pub fn mechanism(&self) -> Option<Mechanism> {
+        self.clue.signal.mechanism
+    }
+
+    pub fn take_nature(&mut self, nature: &Nature) {
+        (self.family, self.weight) = (nature.family, self.clue.strength * nature.weight);
+    }
+
+    /// Whether a dependency's trouble can bring it about.
+    pub fn can_be_caught(&self) -> bool {
+        match (self.family, self.kind()) {
+            // Traces have already told a service's own time and failures from its callees'.
+            (_, Kind::SelfTime | Kind::FailedSpan) => false,
+            (Family::Failing | Family::Slow, _) | (_, Kind::Saturation) => true,
+            (Family::Broken, kind) => {
+                kind == Kind::Logs || self.clue.caller.is_some() || self.mechanism().is_some_and(weights::is_an_outcome)
+            }
+            _ => false,
+        }
     }
 }
 
 #[derive(Default)]
 pub struct Candidate<'a> {
-    /// The strongest of each kind.
-    pub clues: BTreeMap<Kind, Weighed<'a>>,
+    /// The strongest of each sort.
+    pub clues: Vec<Weighed<'a>>,
     /// The trouble of others that this one explains.
     pub support: f32,
-    pub explained_by: Option<String>,
+    pub explained_by: Option<Target>,
 }
 
-impl Candidate<'_> {
-    pub fn strongest(&self, families: &[Family]) -> f32 {
-        self.clues.values().filter(|clue| families.contains(&clue.family())).map(|clue| clue.weight).fold(0.0, f32::max)
+pub type Candidates<'a> = BTreeMap<Target, Candidate<'a>>;
+
+impl<'a> Candidate<'a> {
+    pub fn add(&mut self, clue: Weighed<'a>) {
+        let sort = |it: &Weighed<'_>| (it.family, it.kind(), it.mechanism(), it.clue.caller.is_some());
+        match self.clues.iter_mut().find(|known| sort(known) == sort(&clue)) {
+            Some(known) if clue.weight > known.weight => *known = clue,
+            Some(_) => {}
+            None => self.clues.push(clue),
+        }
     }
 
-    pub fn own_score(&self) -> f32 {
+    pub fn strongest(&self, family: Family) -> f32 {
+        self.clues.iter().filter(|clue| clue.family == family).map(|clue| clue.weight).fold(0.0, f32::max)
+    }
+
+    pub fn trouble(&self) -> f32 {
         use Family::*;
-        let mut families = [Death, Resource, Failing, Slow, Background].map(|family| self.strongest(&[family]));
+        let mut families = [Broken, Death, Resource, Failing, Slow, Background].map(|family| self.strongest(family));
         families.sort_by(|a, b| b.total_cmp(a));
-        let trouble = families[0] + 0.3 * families[1] + 0.1 * families[2];
-        // A change alone is weak, but a change on something in trouble is the likeliest story there is.
-        let changed = self.strongest(&[Changed]);
-        trouble * (1.0 + changed / 2.0) + changed
+        families.iter().zip(FAMILY_SHARES).map(|(weight, share)| weight * share).sum()
     }
-}
 
-/// Replicas of a service are one candidate, while a host's processes and mount points are each their own.
-pub fn identity(target: &Target) -> Target {
-    target.service.as_deref().map_or_else(|| target.clone(), Target::service)
+    /// A change alone is weak, but a change on something in trouble is the likeliest story there is.
+    pub fn score(&self, is_observed: bool) -> f32 {
+        let trouble = self.trouble();
+        let changed = self.strongest(Family::Changed) * if self.explained_by.is_some() { HARMLESS } else { 1.0 };
+        let for_itself = if is_observed { (trouble / PLAIN_TROUBLE).clamp(HARMLESS, 1.0) } else { 1.0 };
+        let own = trouble * (1.0 + changed / DOUBLING_CHANGE) + changed * for_itself;
+        own + (SUPPORT * self.support).min(MOST_SUPPORT * own)
+    }
 }

@@ -1,142 +1,201 @@
-//! Tells cause from symptom: moves suspicion down the call graph, and from a host to what runs on it.
+//! Tells cause from symptom: moves suspicion down the calls, from a host to what runs on it, and up to a surge.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    Clue, Graph,
-    candidate::{Candidate, Family, Weighed},
+    Graph,
+    candidate::{Candidate, Candidates, Weighed},
+    weights::Family,
 };
-use crate::domain::{Kind, Signal, Target};
+use crate::domain::{Kind, Mechanism, Target};
 
-/// An error line that names one of the writer's dependencies is half about that dependency.
-pub fn share_with_named_dependencies(clues: &mut Vec<Weighed<'_>>, graph: &Graph<'_>) {
-    let mut shared = Vec::new();
-    for weighed in clues.iter_mut().filter(|weighed| weighed.clue.signal.kind == Kind::Logs) {
-        let Clue { target, signal, .. } = &weighed.clue;
-        let words: Vec<_> = signal
-            .quote
-            .iter()
-            .flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && c != '-' && c != '_'))
-            .collect();
-        if let Some(named) =
-            graph.dependencies(&target.name(), 1).into_iter().find(|reached| words.contains(&reached.service))
-        {
-            let clue = Clue {
-                target: Target::service(named.service),
-                signal: Signal { name: target.name(), ..signal.clone() },
-                ..weighed.clue
-            };
-            shared.push(Weighed { clue, track: None, weight: weighed.weight * 0.6 });
-            weighed.weight *= 0.5;
-        }
-    }
-    clues.extend(shared);
+/// Weaker trouble is not worth explaining, and only so many entities' is.
+const TROUBLED: f32 = 0.3;
+const MOST_TROUBLED: usize = 200;
+const MOST_HOPS: usize = 5;
+/// Trouble of another sort explains less, and so does each hop further away.
+const OTHER_SORT: f32 = 0.7;
+const EACH_HOP: f32 = 0.85;
+/// An explanation is whole once it has this part of the weight of what it explains, and is past the noise.
+const AS_TROUBLED: f32 = 0.8;
+const AS_LOADED: f32 = 0.5;
+const NOISE: f32 = 1.0;
+/// From this share on, the report calls it a symptom.
+const SYMPTOM: f32 = 0.7;
+/// What a whole explanation takes.
+const TAKEN_BY_DEPENDENCY: f32 = 0.7;
+const TAKEN_BY_TENANT: f32 = 0.6;
+/// A callee is calm while its own latency has less than this part of the weight of its caller's view.
+const CALM: f32 = 0.25;
+/// So many calm callees that all seem slow point at their caller.
+const SEVERAL: usize = 2;
+
+fn share(shown: f32, needed: f32) -> f32 {
+    (shown / needed.max(NOISE)).min(1.0).powi(2)
 }
 
-/// A slow network, or a dependency with no metrics, shows only in the latency of its callers' calls.
-pub fn share_with_callees(clues: &mut Vec<Weighed<'_>>, graph: &Graph<'_>) {
-    let mut shared = Vec::new();
-    for Weighed { clue, .. } in clues.iter().filter(|weighed| weighed.clue.signal.kind == Kind::ClientLatency) {
-        let (caller, callees) = (clue.target.name(), graph.dependencies(&clue.target.name(), 1));
-        let weight = 0.5 * clue.strength / (callees.len() as f32).sqrt();
-        shared.extend(callees.iter().map(|callee| {
-            let signal = Signal { name: format!("{caller}: {}", clue.signal.name), ..clue.signal.clone() };
-            Weighed { clue: Clue { target: Target::service(callee.service), signal, ..*clue }, track: None, weight }
-        }));
+fn lend<'a>(candidates: &mut Candidates<'_>, support: impl IntoIterator<Item = (&'a Target, f32)>) {
+    for (entity, amount) in support {
+        candidates.get_mut(entity).into_iter().for_each(|candidate| candidate.support += amount);
     }
-    clues.extend(shared);
+}
+
+/// An entity's trouble before any of it is explained.
+struct Trouble {
+    /// Broken or dead, which explains anything.
+    stopped: f32,
+    resource: f32,
+    failing: f32,
+    slow: f32,
+}
+
+impl Trouble {
+    fn of(candidate: &Candidate<'_>) -> Self {
+        let [broken, death, resource, failing, slow] =
+            [Family::Broken, Family::Death, Family::Resource, Family::Failing, Family::Slow]
+                .map(|family| candidate.strongest(family));
+        Self { stopped: broken.max(death), resource, failing, slow }
+    }
+
+    /// How much of a caller's clue it can account for.
+    fn bearing_on(&self, clue: &Weighed<'_>) -> f32 {
+        let (same, other) = match clue.family {
+            // A full pool can come from a slow callee. Any other known fault only from a fault.
+            Family::Broken if clue.kind() != Kind::Saturation => return self.stopped,
+            Family::Failing => (self.failing, self.slow),
+            _ => (self.slow, self.failing),
+        };
+        self.stopped.max(same).max(OTHER_SORT * other.max(self.resource))
+    }
 }
 
 /// Slowness and errors travel up to callers: what a dependency shows too is not the caller's own.
-pub fn explain_by_dependencies(candidates: &mut BTreeMap<Target, Candidate<'_>>, graph: &Graph<'_>) {
-    use Family::*;
-    let trouble: BTreeMap<String, [f32; 4]> = candidates
-        .iter()
-        .filter_map(|(target, c)| {
-            Some((target.service.clone()?, [Death, Resource, Failing, Slow].map(|family| c.strongest(&[family]))))
-        })
-        .collect();
-    let mut troubled: Vec<_> = trouble.iter().filter(|(_, [_, _, failing, slow])| failing.max(*slow) > 0.3).collect();
-    troubled.sort_by(|a, b| b.1[2].max(b.1[3]).total_cmp(&a.1[2].max(a.1[3])));
-    let mut support: BTreeMap<&str, f32> = BTreeMap::new();
-    for (service, _) in troubled.into_iter().take(200) {
-        let dependencies = graph.dependencies(service, 5);
-        let Some(candidate) = candidates.get_mut(&Target::service(service)) else { continue };
-        let best = candidate.clues.values().map(|clue| clue.weight).fold(0.0, f32::max);
-        let mut lent: BTreeMap<&str, f32> = BTreeMap::new();
-        for clue in candidate.clues.values_mut() {
-            let (kind, family) = (clue.clue.signal.kind, clue.family());
-            // Traces have already told a service's own time and failures from its callees'.
-            if !matches!(family, Failing | Slow) && kind != Kind::Saturation
-                || matches!(kind, Kind::SelfTime | Kind::FailedSpan)
+pub fn by_dependencies(candidates: &mut Candidates<'_>, graph: &Graph<Target>) {
+    let trouble: BTreeMap<_, _> =
+        candidates.iter().map(|(entity, candidate)| (entity.clone(), Trouble::of(candidate))).collect();
+    let caught = |candidate: &Candidate<'_>| {
+        candidate.clues.iter().filter(|clue| clue.can_be_caught()).map(|clue| clue.weight).fold(0.0, f32::max)
+    };
+    let mut troubled: Vec<_> = candidates.iter_mut().filter(|(_, candidate)| caught(candidate) > TROUBLED).collect();
+    troubled.sort_by(|a, b| caught(b.1).total_cmp(&caught(a.1)));
+    let mut support = Vec::new();
+    for (entity, candidate) in troubled.into_iter().take(MOST_TROUBLED) {
+        let dependencies = graph.dependencies(entity, MOST_HOPS);
+        let best = candidate.clues.iter().map(|clue| clue.weight).fold(0.0, f32::max);
+        let mut lent: BTreeMap<&Target, f32> = BTreeMap::new();
+        for clue in candidate.clues.iter_mut().filter(|clue| clue.can_be_caught()) {
+            let (mut most, mut cause) = (0.0, None);
+            for (reached, trouble) in
+                dependencies.iter().filter_map(|reached| Some((reached, trouble.get(reached.node)?)))
             {
-                continue;
-            }
-            let explanations = dependencies.iter().filter_map(|reached| {
-                let [death, resource, failing, slow] = *trouble.get(reached.service)?;
-                let (same, other) = if family == Failing { (failing, slow) } else { (slow, failing) };
-                // Trouble of another sort explains less, and so does each hop further away.
-                let shown = death.max(same).max(0.7 * other).max(0.7 * resource);
-                Some((shown * 0.85_f32.powi(reached.hops as i32 - 1), reached.service))
-            });
-            let mut explained = (0.0, "");
-            for (shown, cause) in explanations {
-                // Whole once the dependency is about as troubled as its caller, and past the noise.
-                let share = (shown / (0.8 * clue.weight).max(1.0)).min(1.0).powi(2);
-                let lent = lent.entry(cause).or_default();
-                *lent = lent.max(share * clue.weight);
-                if share >= explained.0 {
-                    explained = (share, cause);
+                let share =
+                    share(trouble.bearing_on(clue) * EACH_HOP.powi(reached.hops as i32 - 1), AS_TROUBLED * clue.weight);
+                lent.entry(reached.node)
+                    .and_modify(|lent| *lent = lent.max(share * clue.weight))
+                    .or_insert(share * clue.weight);
+                if share >= most {
+                    (most, cause) = (share, Some(reached.node));
                 }
             }
-            if explained.0 > 0.7 && clue.weight >= best {
-                candidate.explained_by = Some(explained.1.into());
+            if most > SYMPTOM && clue.weight >= best {
+                candidate.explained_by = cause.cloned();
             }
-            clue.weight *= 1.0 - 0.7 * explained.0;
+            clue.weight *= 1.0 - TAKEN_BY_DEPENDENCY * most;
         }
-        lent.into_iter().for_each(|(cause, amount)| *support.entry(cause).or_default() += amount);
+        support.extend(lent);
     }
-    for (service, amount) in support {
-        candidates.entry(Target::service(service)).and_modify(|candidate| candidate.support += amount);
+    lend(candidates, support);
+}
+
+/// The heaviest tenant of each host, for each resource.
+fn heaviest_tenants(candidates: &Candidates<'_>) -> BTreeMap<(String, Kind), (f32, Target)> {
+    let mut tenants: BTreeMap<_, (f32, Target)> = BTreeMap::new();
+    for (entity, candidate) in candidates.iter().filter(|(entity, _)| !entity.is_host() && entity.file.is_none()) {
+        for (clue, host) in candidate.clues.iter().filter_map(|clue| Some((clue, clue.clue.target.device_id.as_ref()?)))
+        {
+            // Whoever writes the most is who fills the disk.
+            for kind in [clue.kind()].into_iter().chain((clue.kind() == Kind::DiskIo).then_some(Kind::DiskSpace)) {
+                let best = tenants.entry((host.clone(), kind)).or_default();
+                if clue.weight > best.0 {
+                    *best = (clue.weight, entity.clone());
+                }
+            }
+        }
+    }
+    tenants
+}
+
+/// A host's load is that of the process or container on it that moved the same way.
+pub fn by_tenants(candidates: &mut Candidates<'_>) {
+    let (tenants, mut support) = (heaviest_tenants(candidates), Vec::new());
+    for (entity, candidate) in candidates.iter_mut().filter(|(entity, _)| entity.is_host() || entity.file.is_some()) {
+        let is_load = |clue: &&mut Weighed<'_>| {
+            clue.family == Family::Resource
+                || entity.is_host() && matches!(clue.kind(), Kind::Oom | Kind::Cpu | Kind::Memory)
+        };
+        for clue in candidate.clues.iter_mut().filter(is_load) {
+            let Some((shown, tenant)) = entity.device_id.clone().and_then(|host| tenants.get(&(host, clue.kind())))
+            else {
+                continue;
+            };
+            let share = share(*shown, AS_LOADED * clue.weight);
+            if share > SYMPTOM {
+                candidate.explained_by = Some(tenant.clone());
+            }
+            support.push((tenant, share * clue.weight));
+            clue.weight *= 1.0 - TAKEN_BY_TENANT * share;
+        }
+    }
+    lend(candidates, support);
+}
+
+/// Load travels down: what a surge's service calls is busy because of it.
+pub fn by_surges(candidates: &mut Candidates<'_>, graph: &Graph<Target>) {
+    let surges = candidates.values().flat_map(|candidate| &candidate.clues).filter(|clue| clue.kind() == Kind::Surge);
+    let surges: Vec<_> = surges.map(|surge| (surge.entity.clone(), surge.weight)).collect();
+    for (source, surge) in &surges {
+        let (share, mut lent) = (share(*surge, crate::correlate::weights::NAMED / AS_LOADED), 0.0);
+        for reached in graph.dependencies(source, MOST_HOPS) {
+            let Some(candidate) = candidates.get_mut(reached.node) else { continue };
+            lent += share * candidate.trouble();
+            let is_load = |clue: &&mut Weighed<'_>| clue.family == Family::Resource || clue.can_be_caught();
+            candidate
+                .clues
+                .iter_mut()
+                .filter(is_load)
+                .for_each(|clue| clue.weight *= 1.0 - TAKEN_BY_DEPENDENCY * share);
+            candidate.explained_by = (share > SYMPTOM).then(|| source.clone()).or(candidate.explained_by.take());
+        }
+        lend(candidates, [(source, lent)]);
     }
 }
 
-/// A host's load is that of the process, container or mount point on it that moved the same way.
-pub fn explain_by_tenants(candidates: &mut BTreeMap<Target, Candidate<'_>>) {
-    let is_host = |target: &Target| target.parts().len() == 1 && target.device_id.is_some();
-    let mut tenants: BTreeMap<(String, Kind), (f32, Target)> = BTreeMap::new();
-    for (target, candidate) in candidates.iter().filter(|(target, _)| !is_host(target)) {
-        for (kind, weighed) in &candidate.clues {
-            let Some(host) = weighed.clue.target.device_id.clone() else { continue };
-            // Whoever writes the most is who fills the disk.
-            let also = (*kind == Kind::DiskIo).then_some(Kind::DiskSpace);
-            for kind in [*kind].into_iter().chain(also).filter(|_| target.file.is_none()) {
-                let best = tenants.entry((host.clone(), kind)).or_default();
-                if weighed.weight > best.0 {
-                    *best = (weighed.weight, target.clone());
-                }
-            }
+/// A call that is slow for its caller and quick for its callee is slow on the way. When several of one caller's calls
+/// are, the delay is at the caller.
+pub fn by_network(candidates: &mut Candidates<'_>, times_itself: &BTreeSet<Target>) {
+    let mut delayed: BTreeMap<Target, Vec<Weighed<'_>>> = BTreeMap::new();
+    for (_, candidate) in candidates.iter_mut().filter(|(entity, _)| times_itself.contains(entity)) {
+        let own = candidate.clues.iter().filter(|clue| clue.clue.caller.is_none() && clue.family != Family::Background);
+        let own = own.map(|clue| clue.weight).fold(0.0, f32::max);
+        let is_on_the_way =
+            |clue: &&mut Weighed<'_>| clue.family == Family::Slow && clue.weight >= NOISE && own < CALM * clue.weight;
+        for clue in candidate.clues.iter_mut().filter(is_on_the_way) {
+            clue.clue.signal.mechanism = Some(Mechanism::Network);
+            clue.clue.caller.iter().for_each(|caller| delayed.entry(caller.clone()).or_default().push(clue.clone()));
         }
     }
-    let mut support = Vec::new();
-    for (target, candidate) in candidates.iter_mut().filter(|(target, _)| is_host(target) || target.file.is_some()) {
-        for (kind, clue) in candidate
-            .clues
-            .iter_mut()
-            .filter(|(_, clue)| clue.family() == Family::Resource || clue.clue.signal.kind == Kind::Oom)
-        {
-            let Some((shown, tenant)) = target.device_id.clone().and_then(|host| tenants.get(&(host, *kind))) else {
-                continue;
-            };
-            let share = (shown / (0.5 * clue.weight).max(1.0)).min(1.0).powi(2);
-            if share > 0.7 {
-                candidate.explained_by = Some(tenant.name());
-            }
-            support.push((tenant.clone(), share * clue.weight));
-            clue.weight *= 1.0 - 0.6 * share;
+    for (caller, calls) in delayed {
+        let callees: BTreeSet<_> = calls.iter().map(|call| &call.entity).collect();
+        for callee in callees.iter().filter(|_| callees.len() >= SEVERAL) {
+            let clues = candidates.get_mut(*callee).into_iter().flat_map(|candidate| &mut candidate.clues);
+            clues
+                .filter(|clue| clue.clue.caller.as_ref() == Some(&caller))
+                .for_each(|clue| clue.weight *= 1.0 - TAKEN_BY_DEPENDENCY);
         }
-    }
-    for (tenant, amount) in support {
-        candidates.entry(tenant).and_modify(|candidate| candidate.support += amount);
+        for mut call in calls.iter().filter(|_| callees.len() >= SEVERAL).cloned() {
+            (call.entity, call.clue.target, call.clue.caller, call.clue.signal.seen_by) =
+                (caller.clone(), caller.clone(), None, None);
+            candidates.entry(caller.clone()).or_default().add(call);
+        }
     }
 }

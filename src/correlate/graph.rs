@@ -1,66 +1,90 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use crate::domain::Edge;
+type Links<T> = BTreeMap<T, BTreeSet<T>>;
 
-type Links<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
-
-/// Who calls whom.
-#[derive(Default)]
-pub struct Graph<'a> {
-    callees: Links<'a>,
-    callers: Links<'a>,
+/// Who depends on whom.
+#[derive(Clone)]
+pub struct Graph<T> {
+    callees: Links<T>,
+    callers: Links<T>,
 }
 
-/// A service that a walk reached, and the one that it came through.
+/// A node that a walk reached, and the one that it came through.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Reached<'a> {
-    pub service: &'a str,
+pub struct Reached<'a, T> {
+    pub node: &'a T,
     pub hops: usize,
-    pub via: &'a str,
+    pub via: &'a T,
 }
 
-fn walk<'a>(links: &Links<'a>, from: &str, max_hops: usize) -> Vec<Reached<'a>> {
-    let Some((&start, _)) = links.get_key_value(from) else { return Vec::new() };
+fn walk<'a, T: Ord>(links: &'a Links<T>, from: &T, max_hops: usize) -> Vec<Reached<'a, T>> {
+    let Some((start, _)) = links.get_key_value(from) else { return Vec::new() };
     let (mut seen, mut next, mut reached) = (BTreeSet::from([start]), VecDeque::from([(start, 1)]), Vec::new());
     while let Some((via, hops)) = next.pop_front().filter(|(_, hops)| *hops <= max_hops) {
-        for &service in links.get(via).into_iter().flatten().filter(|service| seen.insert(service)) {
-            reached.push(Reached { service, hops, via });
-            next.push_back((service, hops + 1));
+        for node in links.get(via).into_iter().flatten().filter(|node| seen.insert(node)) {
+            reached.push(Reached { node, hops, via });
+            next.push_back((node, hops + 1));
         }
     }
     reached
 }
 
-impl<'a> Graph<'a> {
-    pub fn new(edges: impl IntoIterator<Item = &'a Edge>) -> Self {
+impl<T> Default for Graph<T> {
+    fn default() -> Self {
+        Self { callees: Links::new(), callers: Links::new() }
+    }
+}
+
+impl<T: Ord + Clone> Graph<T> {
+    pub fn new(edges: impl IntoIterator<Item = (T, T)>) -> Self {
         let mut graph = Self::default();
-        for (caller, callee) in edges.into_iter().filter(|(caller, callee)| caller != callee) {
-            graph.callees.entry(caller).or_default().insert(callee);
-            graph.callers.entry(callee).or_default().insert(caller);
-        }
+        edges.into_iter().for_each(|(caller, callee)| graph.add(caller, callee));
         graph
     }
 
-    /// What a service depends on, nearest first: where its trouble may come from.
-    pub fn dependencies(&self, service: &str, max_hops: usize) -> Vec<Reached<'a>> {
-        walk(&self.callees, service, max_hops)
+    pub fn add(&mut self, caller: T, callee: T) {
+        if caller != callee {
+            self.callees.entry(caller.clone()).or_default().insert(callee.clone());
+            self.callers.entry(callee).or_default().insert(caller);
+        }
     }
 
-    /// What depends on a service, nearest first: its blast radius.
-    pub fn dependents(&self, service: &str, max_hops: usize) -> Vec<Reached<'a>> {
-        walk(&self.callers, service, max_hops)
+    pub fn calls(&self, caller: &T, callee: &T) -> bool {
+        self.callees.get(caller).is_some_and(|callees| callees.contains(callee))
     }
 
-    pub fn services(&self) -> BTreeSet<&'a str> {
-        self.callees.keys().chain(self.callers.keys()).copied().collect()
+    pub fn callees(&self, node: &T) -> impl Iterator<Item = &T> + use<'_, T> {
+        self.callees.get(node).into_iter().flatten()
+    }
+
+    pub fn callers(&self, node: &T) -> impl Iterator<Item = &T> + use<'_, T> {
+        self.callers.get(node).into_iter().flatten()
+    }
+
+    /// What a node depends on, nearest first: where its trouble may come from.
+    pub fn dependencies(&self, node: &T, max_hops: usize) -> Vec<Reached<'_, T>> {
+        walk(&self.callees, node, max_hops)
+    }
+
+    /// What depends on a node, nearest first: its blast radius.
+    pub fn dependents(&self, node: &T, max_hops: usize) -> Vec<Reached<'_, T>> {
+        walk(&self.callers, node, max_hops)
+    }
+
+    pub fn nodes(&self) -> BTreeSet<&T> {
+        self.callees.keys().chain(self.callers.keys()).collect()
+    }
+
+    pub fn edges(&self) -> impl Iterator<Item = (&T, &T)> {
+        self.callees.iter().flat_map(|(caller, callees)| callees.iter().map(move |callee| (caller, callee)))
     }
 
     /// A shortest chain of calls, or nothing.
-    pub fn path(&self, from: &str, to: &str) -> Vec<Edge> {
+    pub fn path(&self, from: &T, to: &T) -> Vec<(&T, &T)> {
         let reached = self.dependencies(from, usize::MAX);
-        let step = |service: &str| reached.iter().find(|reached| reached.service == service);
+        let step = |node: &T| reached.iter().find(|reached| reached.node == node);
         let back = std::iter::successors(step(to), |reached| step(reached.via));
-        let mut path: Vec<_> = back.map(|reached| (reached.via.into(), reached.service.into())).collect();
+        let mut path: Vec<_> = back.map(|reached| (reached.via, reached.node)).collect();
         path.reverse();
         path
     }

@@ -4,8 +4,21 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashMapExt};
 
-use super::{Clue, knowledge::Meaning};
-use crate::domain::{Kind, Series, Signal, Target, Time, Unit, first_of};
+use super::{Clue, owner::Owner};
+use crate::domain::{Kind, Sample, Series, Signal, Target, Time, first_of};
+
+/// In seconds, for a series of one sample.
+const USUAL_INTERVAL: u32 = 15;
+const GAPS_MEASURED: usize = 8;
+const MOST_ZEROS: u32 = 600;
+/// A target is gone after this many times its longest silence, if it lived for some samples.
+const SILENCES_UNTIL_GONE: u32 = 3;
+const SILENCES_UNTIL_NEW: u32 = 4;
+const LEAST_LIFE: usize = 5;
+/// The last replica of a long-lived service vanishing, or a new version.
+const PLAIN: f32 = 3.0;
+/// Replicas and short jobs come and go.
+const ORDINARY: f32 = 0.8;
 
 /// When a target's series were first and last seen.
 #[derive(Clone, Copy)]
@@ -17,44 +30,46 @@ struct Life {
     samples: usize,
 }
 
+/// Where a version was first seen.
+struct Debut {
+    at: u32,
+    target: Target,
+    metric: String,
+}
+
 pub struct Watch {
-    /// The first and last sample of all.
-    span: (u32, u32),
+    end: Time,
+    /// Of all the samples.
+    first: u32,
+    last: u32,
     /// The first sample from each `instance`: before that, nobody was looking.
     scraped_since: HashMap<String, u32>,
     lives: HashMap<Target, Life>,
-    /// When each version of each service was first seen.
-    versions: BTreeMap<(String, String), (u32, Target, String)>,
+    /// By service and container, and then by version.
+    versions: BTreeMap<Target, BTreeMap<String, Debut>>,
 }
 
-fn interval(series: &Series) -> u32 {
-    series.samples.windows(2).take(8).map(|pair| pair[1].0.saturating_sub(pair[0].0)).min().unwrap_or(15).max(1)
+fn gaps(samples: &[Sample]) -> impl Iterator<Item = u32> {
+    samples.windows(2).map(|pair| pair[1].0.saturating_sub(pair[0].0))
 }
 
-fn event(target: &Target, kind: Kind, at: u32, name: &str, quote: Option<String>, strength: f32) -> Clue {
-    let signal = Signal {
-        kind,
-        name: name.into(),
-        before: None,
-        after: None,
-        unit: Unit::None,
-        onset: Time::from_secs(at),
-        quote,
-    };
-    Clue { target: target.clone(), signal, strength }
+fn event(target: &Target, kind: Kind, at: u32, strength: f32) -> Clue {
+    Clue::event(target.clone(), Signal::new(kind, Time::from_secs(at)), strength)
+}
+
+/// The same for all of a service's replicas.
+fn workload(target: &Target) -> Target {
+    Target { container: target.container.clone(), ..target.neighbour(&target.name()) }
 }
 
 impl Watch {
-    pub fn new(all: &[Series]) -> Self {
-        let mut watch = Self {
-            span: (u32::MAX, 0),
-            scraped_since: HashMap::new(),
-            lives: HashMap::new(),
-            versions: BTreeMap::new(),
-        };
+    pub fn new(all: &[Series], end: Time) -> Self {
+        let (scraped_since, lives, versions) = (HashMap::new(), HashMap::new(), BTreeMap::new());
+        let mut watch = Self { end, first: u32::MAX, last: 0, scraped_since, lives, versions };
         for series in all {
-            let (Some(first), Some(last)) = (series.samples.first(), series.samples.last()) else { continue };
-            watch.span = (watch.span.0.min(first.0), watch.span.1.max(last.0));
+            let samples = series.samples_until(end);
+            let (Some(first), Some(last)) = (samples.first(), samples.last()) else { continue };
+            (watch.first, watch.last) = (watch.first.min(first.0), watch.last.max(last.0));
             if let Some(instance) = series.labels.get("instance") {
                 let since = watch.scraped_since.entry(instance.clone()).or_insert(first.0);
                 *since = first.0.min(*since);
@@ -66,62 +81,66 @@ impl Watch {
     /// The moments at which this series would have been seen, had it existed.
     pub fn times_before(&self, series: &Series, target: &Target) -> impl Iterator<Item = u32> + use<> {
         let scraped = series.labels.get("instance").and_then(|instance| self.scraped_since.get(instance));
-        let since = scraped.filter(|_| target.pod.is_none()).copied().unwrap_or(self.span.0);
-        let (first, step) = (series.samples[0].0, interval(series));
-        let missed = (first.saturating_sub(since) / step).min(600);
+        let since = scraped.filter(|_| target.pod.is_none()).copied().unwrap_or(self.first);
+        let (first, step) =
+            (series.samples[0].0, gaps(&series.samples).take(GAPS_MEASURED).min().unwrap_or(USUAL_INTERVAL).max(1));
+        let missed = (first.saturating_sub(since) / step).min(MOST_ZEROS);
         (1..=missed).rev().map(move |back| first - back * step)
     }
 
     /// Returns true for a series that only names a version, and has nothing more to tell.
-    pub fn observe(&mut self, series: &Series, target: &Target, meaning: Meaning) -> bool {
-        let (first, last) = (series.samples[0].0, series.samples[series.samples.len() - 1].0);
-        if let Some(version) = first_of(&series.labels, &["image", "version"]).filter(|_| meaning.kind == Kind::Rollout)
-        {
-            let seen = self.versions.entry((target.name(), version.into())).or_insert((
-                first,
-                target.clone(),
-                series.name.clone(),
-            ));
-            seen.0 = seen.0.min(first);
+    pub fn observe(&mut self, series: &Series, owner: &Owner, kind: Kind) -> bool {
+        let (samples, target) = (series.samples_until(self.end), &owner.target);
+        let (first, last) = (samples[0].0, samples[samples.len() - 1].0);
+        if let Some(version) = first_of(&series.labels, &["image", "version"]).filter(|_| kind == Kind::Rollout) {
+            let debut = || Debut { at: first, target: target.clone(), metric: series.name.clone() };
+            let known = self.versions.entry(workload(target)).or_default().entry(version.into()).or_insert_with(debut);
+            known.at = known.at.min(first);
             return true;
         }
-        let longest_gap = series.samples.windows(2).map(|pair| pair[1].0.saturating_sub(pair[0].0)).max().unwrap_or(0);
-        let life = Life { first, last, longest_gap, samples: series.samples.len() };
-        match self.lives.get_mut(target) {
-            Some(known) => {
-                let steadiest = if life.samples > known.samples { life } else { *known };
-                *known = Life { first: known.first.min(first), last: known.last.max(last), ..steadiest };
+        // A caller's series come and go with the caller.
+        if !owner.is_callers_view {
+            let life = Life { first, last, longest_gap: gaps(samples).max().unwrap_or(0), samples: samples.len() };
+            match self.lives.get_mut(target) {
+                Some(known) => {
+                    let steadiest = if life.samples > known.samples { life } else { *known };
+                    *known = Life { first: known.first.min(first), last: known.last.max(last), ..steadiest };
+                }
+                None => drop(self.lives.insert(target.clone(), life)),
             }
-            None => drop(self.lives.insert(target.clone(), life)),
         }
         false
     }
 
-    pub fn events(self) -> Vec<Clue> {
-        let (start, end) = self.span;
-        let mut lives: Vec<_> = self.lives.iter().collect();
-        lives.sort_by_key(|(target, _)| *target);
-        let is_gone = |life: &Life| life.samples >= 5 && end - life.last > life.longest_gap.saturating_mul(3);
+    fn is_gone(&self, life: &Life) -> bool {
+        life.samples >= LEAST_LIFE && self.last - life.last > life.longest_gap.saturating_mul(SILENCES_UNTIL_GONE)
+    }
+
+    fn rollouts(&self) -> impl Iterator<Item = Clue> {
+        self.versions.values().flat_map(|debuts| {
+            let oldest = debuts.values().map(|debut| debut.at).min();
+            debuts.iter().filter(move |(_, debut)| Some(debut.at) > oldest).map(|(version, debut)| {
+                let mut clue = event(&debut.target, Kind::Rollout, debut.at, PLAIN);
+                (clue.signal.name, clue.signal.quote) = (debut.metric.clone(), Some(version.clone()));
+                clue
+            })
+        })
+    }
+
+    pub fn events(&self) -> Vec<Clue> {
+        let lives: BTreeMap<_, _> = self.lives.iter().collect();
+        let service = |target: &Target| target.neighbour(&target.name());
         let alive: BTreeSet<_> =
-            lives.iter().filter(|(_, life)| !is_gone(life)).map(|(target, _)| target.name()).collect();
-        let mut events = Vec::new();
+            lives.iter().filter(|(_, life)| !self.is_gone(life)).map(|(target, _)| service(target)).collect();
+        let mut events: Vec<_> = self.rollouts().collect();
         for (target, life) in lives {
-            if is_gone(life) {
-                // Replicas and short jobs come and go; the last one of a long-lived service does not.
-                let was_steady = life.first - start <= life.longest_gap && target.pid.is_none();
-                let strength = if was_steady && !alive.contains(&target.name()) { 3.0 } else { 0.8 };
-                events.push(event(target, Kind::Vanished, life.last + life.longest_gap, "", None, strength));
-            } else if life.first - start > life.longest_gap.max(15).saturating_mul(4) && target.pid.is_none() {
-                events.push(event(target, Kind::Appeared, life.first, "", None, 0.8));
-            }
-        }
-        let mut oldest: BTreeMap<&str, u32> = BTreeMap::new();
-        for ((service, _), (first, ..)) in &self.versions {
-            oldest.entry(service).and_modify(|at| *at = (*at).min(*first)).or_insert(*first);
-        }
-        for ((service, version), (first, target, name)) in &self.versions {
-            if *first > oldest[service.as_str()] {
-                events.push(event(target, Kind::Rollout, *first, name, Some(version.clone()), 3.0));
+            let (age, is_lasting) = (life.first - self.first, target.pid.is_none());
+            if self.is_gone(life) {
+                let was_the_last = age <= life.longest_gap && is_lasting && !alive.contains(&service(target));
+                let at = life.last.saturating_add(life.longest_gap);
+                events.push(event(target, Kind::Vanished, at, if was_the_last { PLAIN } else { ORDINARY }));
+            } else if age > life.longest_gap.max(USUAL_INTERVAL).saturating_mul(SILENCES_UNTIL_NEW) && is_lasting {
+                events.push(event(target, Kind::Appeared, life.first, ORDINARY));
             }
         }
         events

@@ -3,7 +3,11 @@ use std::{fmt, num::ParseIntError, str::FromStr, time::Duration};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Labels, Locale, ReportStatus, Severity, Time, Window, lenient};
+use super::{Feedback, Labels, Locale, ReportStatus, Severity, Time, Window, lenient};
+
+/// How long after its firing an incident is looked at.
+pub const AFTERMATH: Duration = Duration::from_secs(120);
+pub const USUAL_WINDOW: Duration = Duration::from_secs(30 * 60);
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
 pub struct IncidentId(pub i64);
@@ -74,6 +78,7 @@ pub struct Incident {
     pub top_suspect: Option<String>,
     /// The earlier incident whose report stands in for this one's.
     pub reused_from: Option<IncidentId>,
+    /// The newest verdict on any of its reports.
     pub feedback: Option<Feedback>,
     #[serde(skip)]
     pub work: Work,
@@ -82,8 +87,7 @@ pub struct Incident {
 impl Incident {
     /// The stretch that tools look at. It surrounds the firing, since a backfill comes hours late.
     pub fn window(&self) -> Window {
-        let end = (self.fired_at + Duration::from_secs(120)).min(Time::now());
-        Window::ending(end, Duration::from_secs(30 * 60))
+        Window::ending((self.fired_at + AFTERMATH).min(Time::now()), USUAL_WINDOW)
     }
 }
 
@@ -147,25 +151,6 @@ pub struct Retrigger {
     /// Where to look, in plain words.
     #[serde(deserialize_with = "lenient::parsed")]
     pub hint: Option<String>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Verdict {
-    Right,
-    Wrong,
-}
-
-/// An operator's judgement of a report.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Feedback {
-    pub verdict: Verdict,
-    #[serde(default, deserialize_with = "lenient::parsed")]
-    pub real_cause: Option<String>,
-    /// The root cause that was judged. Set by the server.
-    #[serde(default)]
-    pub judged: Option<String>,
 }
 
 /// A deploy, flag or configuration change.

@@ -3,7 +3,9 @@ use std::{fmt, ops::AddAssign};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Correlation, Feedback, Gap, IncidentId, IncidentStatus, Job, Locale, Severity, Target, Time, Verdict};
+use super::{
+    Correlation, Feedback, Gap, IncidentId, IncidentStatus, Job, Locale, Mechanism, Severity, Target, Time, Verdict,
+};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -142,9 +144,10 @@ pub struct Evidence {
     pub verified: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Danger {
+    #[default]
     Low,
     Medium,
     High,
@@ -181,6 +184,9 @@ pub struct Findings {
     pub engine: Option<Engine>,
     pub root_cause: String,
     pub inconclusive: bool,
+    /// Null when it is not known.
+    #[serde(default)]
+    pub mechanism: Option<Mechanism>,
     /// The run was cut short, and this was put together from its trail.
     pub salvaged: bool,
     pub affected_window: Option<AffectedWindow>,
@@ -263,6 +269,7 @@ pub struct Report {
     pub kept_from: Option<i64>,
     /// For a skipped incident, an investigated one with the same top suspect.
     pub same_suspect_as: Option<IncidentId>,
+    /// The verdict on this generation.
     pub feedback: Option<Feedback>,
     /// The last ready report, while this one is not ready. If this one is computed or salvaged, the last that was neither.
     #[schema(no_recursion)]

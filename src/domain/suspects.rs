@@ -3,164 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Change, Edge, Locale, Time, Window, text::number};
-
-/// A thing that can be patient zero. Only the keys that apply are present.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
-#[serde(default)]
-pub struct Target {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub service: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub device_id: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub pod: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub container: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub pid: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub cmd: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub file: Option<String>,
-}
-
-impl Target {
-    pub fn service(name: &str) -> Self {
-        Self { service: Some(name.into()), ..Self::default() }
-    }
-
-    /// The keys that are set, the most telling first.
-    pub fn parts(&self) -> Vec<(&'static str, String)> {
-        [
-            ("service", self.service.clone()),
-            ("cmd", self.cmd.clone()),
-            ("pid", self.pid.map(|pid| pid.to_string())),
-            ("file", self.file.clone()),
-            ("container", self.container.clone()),
-            ("pod", self.pod.clone()),
-            ("device_id", self.device_id.clone()),
-        ]
-        .into_iter()
-        .filter_map(|(key, value)| Some((key, value?)))
-        .collect()
-    }
-
-    pub fn name(&self) -> String {
-        self.parts().into_iter().next().map(|(_, value)| value).unwrap_or_default()
-    }
-
-    /// The name, and the other keys in brackets.
-    pub fn label(&self) -> String {
-        let name = self.name();
-        let rest = self.parts().into_iter().filter(|(_, value)| *value != name);
-        let rest: Vec<_> = rest.map(|(key, value)| format!("{} {value}", key.replace("device_id", "host"))).collect();
-        if rest.is_empty() { name } else { format!("{name} ({})", rest.join(", ")) }
-    }
-}
-
-/// What a signal measures.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Kind {
-    Down,
-    Oom,
-    Restart,
-    Cpu,
-    Memory,
-    DiskSpace,
-    DiskIo,
-    Saturation,
-    Errors,
-    Success,
-    Latency,
-    Rollout,
-    ClientLatency,
-    Traffic,
-    Network,
-    Other,
-    Vanished,
-    Appeared,
-    Logs,
-    FailedSpan,
-    SelfTime,
-    Change,
-}
-
-impl Kind {
-    pub fn text(self, locale: &Locale) -> String {
-        let name = serde_json::to_value(self).unwrap_or_default();
-        locale.text(&format!("kind.{}", name.as_str().unwrap_or_default()))
-    }
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Unit {
-    #[default]
-    None,
-    Bytes,
-    BytesPerSecond,
-    Seconds,
-    Milliseconds,
-    Percent,
-    Cores,
-    PerSecond,
-    PerMinute,
-}
-
-impl Unit {
-    pub fn show(self, value: f64) -> String {
-        let scaled = |base: f64, names: [&str; 5]| {
-            let power = (value.abs().max(1.0).log(base).floor() as usize).min(4);
-            format!("{}{}", number(value / base.powi(power as i32)), names[power])
-        };
-        let bytes = || scaled(1024.0, [" B", " KiB", " MiB", " GiB", " TiB"]);
-        match self {
-            Self::None if value.abs() < 1e5 => number(value),
-            Self::None => scaled(1000.0, ["", "k", "M", "G", "T"]),
-            Self::Bytes => bytes(),
-            Self::BytesPerSecond => bytes() + "/s",
-            Self::Seconds if value.abs() < 1.0 => format!("{} ms", number(value * 1e3)),
-            Self::Seconds => format!("{} s", number(value)),
-            Self::Milliseconds => Self::Seconds.show(value / 1e3),
-            Self::Percent => format!("{}%", number(value)),
-            Self::Cores => format!("{} cores", number((value * 1e3).round() / 1e3)),
-            Self::PerSecond => Self::None.show(value) + "/s",
-            Self::PerMinute => Self::None.show(value) + "/min",
-        }
-    }
-}
-
-/// One reason to suspect a target.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Signal {
-    pub kind: Kind,
-    /// The metric, or the operation of a span.
-    pub name: String,
-    pub before: Option<f64>,
-    pub after: Option<f64>,
-    pub unit: Unit,
-    pub onset: Time,
-    /// A log line, an error message, an image or a change's summary.
-    pub quote: Option<String>,
-}
-
-impl Signal {
-    pub fn text(&self, locale: &Locale) -> String {
-        let mut text = self.kind.text(locale);
-        if let (Some(before), Some(after)) = (self.before, self.after) {
-            text += &format!(" {} → {}", self.unit.show(before), self.unit.show(after));
-        }
-        if !self.name.is_empty() {
-            text += &format!(" ({})", self.name);
-        }
-        if let Some(quote) = &self.quote {
-            text += &format!(": \"{quote}\"");
-        }
-        text
-    }
-}
+use super::{Change, Edge, Mechanism, Signal, Target, Time, Unit, Window};
 
 /// Epoch seconds and a value.
 pub type Point = (u32, f32);
@@ -176,6 +19,11 @@ pub struct Suspect {
     /// The suspect that this one's trouble comes from, if it looks like a symptom.
     pub explained_by: Option<String>,
     pub chart: Option<Chart>,
+    #[serde(default)]
+    pub mechanism: Option<Mechanism>,
+    /// Whether nothing is known to lead from the alert to it.
+    #[serde(default)]
+    pub unlinked: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -194,6 +42,9 @@ pub struct Firing {
     pub chart: Chart,
     pub value: Option<f64>,
     pub threshold: Option<f64>,
+    /// When it left its baseline.
+    #[serde(default)]
+    pub since: Option<Time>,
 }
 
 /// A source that could not be read.
@@ -201,6 +52,9 @@ pub struct Firing {
 pub struct Gap {
     pub source: String,
     pub detail: String,
+    /// Whether the rest of it was read.
+    #[serde(default)]
+    pub partial: bool,
 }
 
 /// How much of the metrics the ranking saw.
@@ -211,6 +65,25 @@ pub struct Coverage {
     pub left_out: usize,
     /// The largest metrics among those left out.
     pub left_out_metrics: Vec<String>,
+    /// Of those left out, the series that Prometheus did not screen either.
+    #[serde(default)]
+    pub unscreened: usize,
+    /// Services and hosts that moved in the screening, and did not fit the budget.
+    #[serde(default)]
+    pub moved_but_unread: usize,
+}
+
+impl Coverage {
+    /// Of two sources together.
+    pub fn with(self, other: &Self) -> Self {
+        Self {
+            series: self.series + other.series,
+            left_out: self.left_out + other.left_out,
+            left_out_metrics: [&self.left_out_metrics[..], &other.left_out_metrics].concat(),
+            unscreened: self.unscreened + other.unscreened,
+            moved_but_unread: self.moved_but_unread + other.moved_but_unread,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -232,9 +105,20 @@ pub struct Correlation {
     pub sources: Vec<String>,
     pub gaps: Vec<Gap>,
     pub coverage: Coverage,
+    /// What explains the alert with nobody to blame, such as a certificate's date.
+    #[serde(default)]
+    pub notice: Option<Suspect>,
+    /// Whether no source knows the service that the alert names.
+    #[serde(default)]
+    pub unknown_service: bool,
 }
 
 impl Correlation {
+    /// Whether every source that was asked gave nothing.
+    pub fn is_blind(&self) -> bool {
+        self.sources.iter().all(|source| self.gaps.iter().any(|gap| gap.source == *source && !gap.partial))
+    }
+
     pub fn patient_zero(&self) -> Option<&Suspect> {
         self.suspects.first().filter(|_| self.stands_out)
     }

@@ -17,6 +17,18 @@ pub fn line(text: &str, limit: usize) -> String {
     clip(&words.take(limit).collect::<Vec<_>>().join(" "), limit).into_owned()
 }
 
+/// The name under which a variant without fields is written.
+pub fn variant(value: &impl serde::Serialize) -> String {
+    serde_json::to_value(value).ok().and_then(|name| name.as_str().map(String::from)).unwrap_or_default()
+}
+
+/// Whether a name can go into a command: no shell gives any of its characters a meaning.
+pub fn is_plain(name: &str) -> bool {
+    !name.is_empty()
+        && !name.starts_with('-')
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "._/:@-".contains(c))
+}
+
 /// Three significant digits, or the whole part where that is longer.
 pub fn number(value: f64) -> String {
     if value == 0.0 || !value.is_finite() {

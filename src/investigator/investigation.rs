@@ -6,11 +6,13 @@ use tokio::time::Instant;
 use crate::{
     agent::{Agent, Brief, Ending, PERSONA, Stale, Trail, patiently},
     app::App,
-    domain::{Correlation, Incident, Locale, Message, Proof, Reason, Role, ToolCall, millis},
+    archive,
+    domain::{Correlation, Incident, Locale, Message, Reason},
+    gather::{Effort, Gathered},
     llm::{Meter, Model, Models},
     report::{Case, Summarizer},
     store::{Lease, Outcome},
-    tools::{CORRELATE, Effort, Toolbox, digest},
+    tools::{Toolbox, first_step},
 };
 
 const MOST_TOOL_CALLS: usize = 1000;
@@ -55,13 +57,15 @@ impl Investigator {
             deadline: Instant::now() + self.app.config.investigator.timeout,
         };
         let mut trail = Trail::load(&self.app.store, lease).await;
-        let (correlation, first_step) = run.correlate(&trail).await;
-        let brief = run.brief(&correlation).await;
-        if let Some(first_step) = first_step {
-            trail.open(&correlation, run.opening(first_step, &brief)).await?;
+        if !trail.messages().is_empty() {
+            let stored = patiently(|| self.app.store.stored_report(lease.job)).await.unwrap_or_default();
+            return run.investigate(&stored.correlation, None, &mut trail).await;
         }
-        let outcome = run.conclude(&brief, &mut trail).await?;
-        Ok(run.unless_worse_than_before(outcome, &correlation).await)
+        let (started, work) = (Instant::now(), &incident.work);
+        let effort = if work.requested > 1 && !work.lane.is_paced() { Effort::Fresh } else { Effort::Usual };
+        let gathered = patiently(|| self.toolbox.gather(incident, effort)).await;
+        let (correlation, first_step) = run.correlate(gathered, started).await;
+        run.investigate(&correlation, Some(first_step), &mut trail).await
     }
 }
 
@@ -76,24 +80,28 @@ struct Investigation<'a> {
 }
 
 impl Investigation<'_> {
-    /// Tool call 1, which no model has to ask for. A resumed run has it already.
-    async fn correlate(&self, trail: &Trail<'_>) -> (Correlation, Option<Message>) {
-        let Investigator { app, toolbox, .. } = self.investigator;
-        if !trail.messages().is_empty() {
-            return (patiently(|| app.store.stored_report(self.lease.job)).await.unwrap_or_default().correlation, None);
+    /// The scene is stored while it is ranked, and let go before a model begins.
+    async fn correlate(&self, gathered: Gathered, started: Instant) -> (Correlation, Message) {
+        let store = &self.investigator.app.store;
+        let (correlation, ()) = tokio::join!(gathered.diagnose(), archive::keep(store, self.lease.job, &gathered));
+        let related = patiently(|| store.related_alerts(self.incident, &correlation.edges)).await;
+        let step = first_step(&correlation, &related, started.elapsed());
+        (correlation, step)
+    }
+
+    /// A resumed run has its first step already.
+    async fn investigate(
+        &self,
+        correlation: &Correlation,
+        first_step: Option<Message>,
+        trail: &mut Trail<'_>,
+    ) -> Result<Outcome, Stale> {
+        let brief = self.brief(correlation).await;
+        if let Some(first_step) = first_step {
+            trail.open(correlation, self.opening(first_step, &brief)).await?;
         }
-        let (started, work) = (Instant::now(), &self.incident.work);
-        let effort = if work.requested > 1 && !work.lane.is_paced() { Effort::Fresh } else { Effort::Usual };
-        let correlation = patiently(|| toolbox.correlate(self.incident, effort)).await;
-        let related = patiently(|| app.store.related_alerts(self.incident, &correlation.edges)).await;
-        let step = Message {
-            call: Some(ToolCall { id: None, name: CORRELATE.into(), arguments: "{}".into() }),
-            step: Some(1),
-            proof: Proof::Observed,
-            duration_ms: millis(started.elapsed()),
-            ..Message::new(Role::Tool, digest(&correlation, &related))
-        };
-        (correlation, Some(step))
+        let outcome = self.conclude(&brief, trail).await?;
+        Ok(self.unless_worse_than_before(outcome, correlation).await)
     }
 
     async fn brief<'a>(&'a self, correlation: &'a Correlation) -> Brief<'a> {

@@ -182,6 +182,7 @@ impl Booted {
                 pod.drain_inbox().boxed(),
                 comeback::watch(&pod.app, &pod.investigator.models).boxed(),
                 pod.add_suspects_to_skipped(skipped).boxed(),
+                pod.investigator.toolbox.gatherer.tidy_forever().boxed(),
             )
         };
         let life = async {

@@ -19,9 +19,9 @@ use super::{
 use crate::{
     complaint::Complaint,
     domain::{Job, Lane, Retrigger, Time},
+    gather::Effort,
     queue::Inbox,
     store::{self, Backfill, Bulk, Retriggered},
-    tools::Effort,
 };
 
 const TICK: Duration = Duration::from_millis(500);
@@ -155,9 +155,9 @@ impl Pod {
 
     async fn add_suspects(&self, job: Job) -> store::Result<()> {
         let Some(incident) = self.app.store.incident(job.incident_id).await? else { return Ok(()) };
-        self.app
-            .store
-            .add_suspects_to_skipped(job, &self.investigator.toolbox.correlate(&incident, Effort::SharedOnly).await?)
-            .await
+        let gathered = self.investigator.toolbox.gather(&incident, Effort::SharedOnly).await?;
+        let (correlation, ()) =
+            tokio::join!(gathered.diagnose(), crate::archive::keep(&self.app.store, job, &gathered));
+        self.app.store.add_suspects_to_skipped(job, &correlation).await
     }
 }

@@ -36,7 +36,7 @@ impl Failure {
     pub fn of(error: &HttpError) -> Self {
         let (status, retry_after, body) = match error {
             HttpError::Status { status, retry_after, body } => (status.as_u16(), retry_after, body.to_lowercase()),
-            HttpError::Transport(_) => return Self::Unreachable,
+            HttpError::Transport(_) | HttpError::TimedOut => return Self::Unreachable,
             HttpError::TooLarge(_) | HttpError::Malformed(_) => return Self::Other,
         };
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| body.contains(phrase));

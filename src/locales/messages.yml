@@ -30,6 +30,9 @@ kind.logs: { en: "Error lines", zh: "错误日志", de: "Fehlerzeilen", fr: "Lig
 kind.failed_span: { en: "Traces failing here", zh: "在此失败的链路", de: "Hier scheiternde Traces", fr: "Traces en échec ici", ko: "여기서 실패한 트레이스" }
 kind.self_time: { en: "Own time in traces", zh: "链路中的自身耗时", de: "Eigenzeit in Traces", fr: "Temps propre dans les traces", ko: "트레이스 내 자체 소요 시간" }
 kind.change: { en: "Change", zh: "变更", de: "Änderung", fr: "Changement", ko: "변경" }
+kind.new_logs: { en: "new log lines", zh: "新的日志行", de: "neue Logzeilen", fr: "nouvelles lignes de journal", ko: "새 로그" }
+kind.stopped_logs: { en: "log lines that stopped", zh: "中断的日志行", de: "ausbleibende Logzeilen", fr: "lignes de journal interrompues", ko: "멈춘 로그" }
+kind.surge: { en: "surge of requests", zh: "请求激增", de: "Anfrageflut", fr: "afflux de requêtes", ko: "요청 급증" }
 
 reason.below_floor: { en: "severity below floor", zh: "严重级别低于下限", de: "Schweregrad unter der Schwelle", fr: "gravité inférieure au seuil", ko: "심각도가 하한보다 낮음" }
 reason.resolved_on_arrival: { en: "the alert was already resolved when it arrived", zh: "告警到达时已恢复", de: "der Alarm war bei Ankunft schon behoben", fr: "l’alerte était déjà résolue à son arrivée", ko: "알림이 도착했을 때 이미 해결됨" }
@@ -72,6 +75,14 @@ report.step: { en: "Step %{step}", zh: "第 %{step} 步", de: "Schritt %{step}",
 report.since: { en: "%{kind}, since %{time}", zh: "%{kind}，始于 %{time}", de: "%{kind}, seit %{time}", fr: "%{kind}, depuis %{time}", ko: "%{kind}, %{time}부터" }
 report.calls: { en: "%{caller} calls %{callee}", zh: "%{caller} 调用 %{callee}", de: "%{caller} ruft %{callee} auf", fr: "%{caller} appelle %{callee}", ko: "%{caller}에서 %{callee} 호출" }
 report.fired: { en: "%{rule} fired at %{time}", zh: "%{rule} 于 %{time} 触发", de: "%{rule} löste um %{time} aus", fr: "%{rule} s’est déclenchée à %{time}", ko: "%{time}에 %{rule} 발생" }
+report.seen_by: { en: "seen by %{service}", zh: "由 %{service} 观测", de: "gemessen von %{service}", fr: "vu par %{service}", ko: "%{service}에서 관측" }
+report.or_earlier: { en: "%{time} or earlier", zh: "%{time} 或更早", de: "%{time} oder früher", fr: "%{time} ou avant", ko: "%{time} 또는 그 이전" }
+report.notice: { en: "%{target}: %{why}.", zh: "%{target}：%{why}。", de: "%{target}: %{why}.", fr: "%{target} : %{why}.", ko: "%{target}: %{why}." }
+report.notice_alone: { en: "%{target}: %{why}. Nothing else changed.", zh: "%{target}：%{why}。其他方面没有变化。", de: "%{target}: %{why}. Sonst hat sich nichts geändert.", fr: "%{target} : %{why}. Rien d’autre n’a changé.", ko: "%{target}: %{why}. 그 밖의 변화는 없습니다." }
+report.unrelated: { en: "Inconclusive. %{target} is in trouble (%{why}), but nothing links it to this alert.", zh: "尚无定论。%{target} 有异常（%{why}），但与该告警没有已知关联。", de: "Nicht eindeutig. %{target} ist auffällig (%{why}), aber nichts verbindet es mit diesem Alarm.", fr: "Non concluant. %{target} est en difficulté (%{why}), mais rien ne le relie à cette alerte.", ko: "결론 없음. %{target}에 이상이 있지만(%{why}) 이 알림과의 연관성은 없습니다." }
+report.unlinked: { en: "No call from the alert's service to it is known.", zh: "尚不清楚告警服务是否调用它。", de: "Ein Aufruf vom Dienst des Alarms dorthin ist nicht bekannt.", fr: "Aucun appel du service en alerte vers lui n’est connu.", ko: "알림 서비스가 이를 호출하는지는 알 수 없습니다." }
+report.no_cause_in_the_rest: { en: "Inconclusive: data is missing from %{sources}, and the rest shows no cause.", zh: "尚无定论：缺少 %{sources} 的数据，其余数据未显示原因。", de: "Nicht eindeutig: Von %{sources} fehlen Daten, und der Rest zeigt keine Ursache.", fr: "Non concluant : il manque des données de %{sources}, et le reste ne montre aucune cause.", ko: "결론 없음: %{sources}의 데이터가 없고 나머지에서는 원인이 보이지 않습니다." }
+report.unknown_service: { en: "No source has data on %{service}.", zh: "没有任何数据源包含 %{service} 的数据。", de: "Keine Quelle hat Daten zu %{service}.", fr: "Aucune source n’a de données sur %{service}.", ko: "%{service}의 데이터가 있는 소스가 없습니다." }
 
 action.review_change: { en: "Review the change to %{target}, and consider rolling it back", zh: "检查 %{target} 的变更，并考虑回滚", de: "Änderung an %{target} prüfen und Rücknahme erwägen", fr: "Examiner le changement de %{target} et envisager un retour arrière", ko: "%{target}의 변경을 검토하고 롤백을 고려하세요" }
 action.inspect_process: { en: "Look at the process on its host", zh: "在所在主机上查看该进程", de: "Den Prozess auf seinem Host ansehen", fr: "Examiner le processus sur son hôte", ko: "해당 호스트에서 프로세스를 확인하세요" }
@@ -79,6 +90,12 @@ action.stop_process: { en: "Stop the process, if it is not needed", zh: "如不�
 action.inspect_disk: { en: "See what fills %{target}", zh: "查看是什么占满了 %{target}", de: "Nachsehen, was %{target} füllt", fr: "Voir ce qui remplit %{target}", ko: "%{target}의 용량을 차지하는 항목을 확인하세요" }
 action.inspect_pod: { en: "Look at the pod of %{target}", zh: "查看 %{target} 的 Pod", de: "Den Pod von %{target} ansehen", fr: "Examiner le pod de %{target}", ko: "%{target}의 파드를 확인하세요" }
 action.inspect: { en: "Check the logs and recent changes of %{target}", zh: "检查 %{target} 的日志和最近的变更", de: "Logs und letzte Änderungen von %{target} prüfen", fr: "Vérifier les journaux et les changements récents de %{target}", ko: "%{target}의 로그와 최근 변경을 확인하세요" }
+action.limit_rate: { en: "Rate-limit or block the source of the requests, or add capacity to %{target}", zh: "限制或封禁请求来源，或为 %{target} 扩容", de: "Die Quelle der Anfragen drosseln oder sperren, oder %{target} vergrößern", fr: "Limiter ou bloquer la source des requêtes, ou renforcer %{target}", ko: "요청 출처를 제한하거나 차단하고, 또는 %{target}의 용량을 늘리기" }
+action.find_exception: { en: "Find the exception's stack trace in the logs of %{target}, and the input that raises it", zh: "在 %{target} 的日志中找到该异常的堆栈及触发它的输入", de: "Den Stacktrace in den Logs von %{target} suchen, und die Eingabe, die ihn auslöst", fr: "Trouver la trace de l’exception dans les journaux de %{target}, et l’entrée qui la déclenche", ko: "%{target} 로그에서 예외의 스택 트레이스와 원인 입력 찾기" }
+action.inspect_network: { en: "Test the path to and from %{target}: its proxy, its host's network and packet loss", zh: "检查 %{target} 的网络路径：代理、主机网络和丢包", de: "Den Weg von und zu %{target} prüfen: Proxy, Netz des Hosts und Paketverlust", fr: "Tester le trajet vers %{target} : proxy, réseau de l’hôte et pertes de paquets", ko: "%{target} 경로 점검: 프록시, 호스트 네트워크, 패킷 손실" }
+action.start_again: { en: "Read the last lines that %{target} wrote, and start it again", zh: "查看 %{target} 最后的日志，然后重新启动", de: "Die letzten Zeilen von %{target} lesen und es wieder starten", fr: "Lire les dernières lignes de %{target}, puis le relancer", ko: "%{target}의 마지막 로그를 확인하고 다시 시작" }
+action.profile: { en: "Take a profile or a thread dump of %{target}, to see where its time goes", zh: "对 %{target} 做性能剖析或线程转储，查看耗时所在", de: "Ein Profil oder einen Thread-Dump von %{target} erstellen, um zu sehen, wo die Zeit bleibt", fr: "Profiler %{target} ou vider ses threads, pour voir où passe le temps", ko: "%{target}의 프로파일이나 스레드 덤프로 시간 소모 지점 확인" }
+action.inspect_heap: { en: "Take a heap dump of %{target} before restarting it, to see what holds the memory", zh: "重启 %{target} 前先做堆转储，查看内存被什么占用", de: "Vor dem Neustart einen Heap-Dump von %{target} erstellen, um zu sehen, was den Speicher hält", fr: "Vider le tas de %{target} avant de le relancer, pour voir ce qui retient la mémoire", ko: "%{target} 재시작 전에 힙 덤프로 메모리 점유 원인 확인" }
 
 factor.base: { en: "Starting point", zh: "起始值", de: "Ausgangswert", fr: "Point de départ", ko: "기본값" }
 factor.suspect_lead: { en: "How far the top suspect leads", zh: "首要嫌疑对象的领先程度", de: "Vorsprung des Hauptverdächtigen", fr: "Avance du premier suspect", ko: "1순위 의심 대상의 격차" }
@@ -94,6 +111,8 @@ factor.missing_sources: { en: "Sources that could not be read", zh: "无法读�
 factor.inconclusive: { en: "Inconclusive", zh: "尚无定论", de: "Nicht eindeutig", fr: "Non concluant", ko: "결론 없음" }
 factor.salvaged: { en: "The run was cut short", zh: "调查提前结束", de: "Der Lauf wurde vorzeitig beendet", fr: "L’enquête a été interrompue", ko: "조사가 중단됨" }
 factor.model_estimate: { en: "The model’s own estimate", zh: "模型自己的估计", de: "Eigene Einschätzung des Modells", fr: "Estimation du modèle lui-même", ko: "모델 자체 추정" }
+factor.unread_series: { en: "Series that were not read", zh: "未读取的序列", de: "Nicht gelesene Zeitreihen", fr: "Séries non lues", ko: "읽지 못한 시계열" }
+factor.explains_the_alert: { en: "A check on the alert's own metric holds", zh: "告警自身指标上的检查成立", de: "Eine Prüfung der Metrik des Alarms trifft zu", fr: "Un contrôle sur la métrique de l’alerte est vérifié", ko: "알림 지표에 대한 점검이 성립함" }
 
 slack.open: { en: "Open the report", zh: "打开报告", de: "Bericht öffnen", fr: "Ouvrir le rapport", ko: "보고서 열기" }
 slack.digest: { en: "%{count} new reports", zh: "%{count} 份新报告", de: "%{count} neue Berichte", fr: "%{count} nouveaux rapports", ko: "새 보고서 %{count}건" }
@@ -195,3 +214,12 @@ page.real_cause: { en: "The real cause", zh: "真正的原因", de: "Die wahre U
 page.right: { en: "Right", zh: "正确", de: "Richtig", fr: "Juste", ko: "맞음" }
 page.wrong: { en: "Wrong", zh: "错误", de: "Falsch", fr: "Faux", ko: "틀림" }
 page.kept: { en: "The last run did worse, so the report before it stays:", zh: "最近一次调查结果较差，因此保留之前的报告：", de: "Der letzte Lauf gelang schlechter, daher bleibt der Bericht davor:", fr: "La dernière enquête a moins bien abouti, le rapport précédent est conservé :", ko: "마지막 조사 결과가 더 나빠 이전 보고서를 유지합니다:" }
+page.real_target: { en: "What should it have named? (optional)", zh: "本应指出的对象（可选）", de: "Was hätte genannt werden sollen? (optional)", fr: "Que fallait-il désigner ? (facultatif)", ko: "지목했어야 할 대상(선택)" }
+
+why.surge: { en: "its requests went from %{before} to %{after}", zh: "其请求量从 %{before} 升至 %{after}", de: "seine Anfragen stiegen von %{before} auf %{after}", fr: "ses requêtes sont passées de %{before} à %{after}", ko: "요청이 %{before}에서 %{after}(으)로 증가" }
+why.surge_of_route: { en: "requests for %{route} went from %{before} to %{after}", zh: "%{route} 的请求量从 %{before} 升至 %{after}", de: "die Anfragen an %{route} stiegen von %{before} auf %{after}", fr: "les requêtes vers %{route} sont passées de %{before} à %{after}", ko: "%{route} 요청이 %{before}에서 %{after}(으)로 증가" }
+why.one_client: { en: ", mostly from one client, %{client}", zh: "，主要来自同一个客户端 %{client}", de: ", meist von einem Client, %{client}", fr: ", surtout d’un seul client, %{client}", ko: ", 대부분 클라이언트 %{client}에서 발생" }
+why.network: { en: "calls to it from %{caller} went from %{before} to %{after} while its own timing is unchanged, so the delay is on the way", zh: "%{caller} 对它的调用从 %{before} 增至 %{after}，而它自身的耗时未变，延迟出在途中", de: "Aufrufe von %{caller} stiegen von %{before} auf %{after}, seine eigene Messung nicht: Die Verzögerung liegt auf dem Weg", fr: "les appels de %{caller} sont passés de %{before} à %{after} sans que sa propre mesure change : le retard est sur le trajet", ko: "%{caller}의 호출이 %{before}에서 %{after}(으)로 늘었으나 자체 처리 시간은 그대로여서 지연은 경로에 있음" }
+why.own_network: { en: "its calls to several services went from %{before} to %{after} while their own timing is unchanged", zh: "它对多个服务的调用从 %{before} 增至 %{after}，而这些服务自身的耗时未变", de: "seine Aufrufe an mehrere Dienste stiegen von %{before} auf %{after}, deren eigene Messung nicht", fr: "ses appels à plusieurs services sont passés de %{before} à %{after} sans que leur propre mesure change", ko: "여러 서비스로의 호출이 %{before}에서 %{after}(으)로 늘었으나 해당 서비스의 처리 시간은 그대로임" }
+why.raises: { en: "it raises %{error}", zh: "它抛出 %{error}", de: "es wirft %{error}", fr: "il lève %{error}", ko: "%{error} 예외 발생" }
+why.after_change: { en: "%{why}, after %{change}", zh: "%{why}，此前有%{change}", de: "%{why}, nach %{change}", fr: "%{why}, après %{change}", ko: "%{why}, 직전: %{change}" }

@@ -12,8 +12,10 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 use super::error::{ApiError, Body, Path, Query};
 use crate::{
     app::App,
-    domain::{Feedback, Incident, IncidentId, Job, Locale, Message, Report, ReportStatus, Retrigger, lenient},
-    store::{Filter, Page, Retriggered},
+    domain::{
+        Feedback, Findings, Incident, IncidentId, Job, Locale, Message, Report, ReportStatus, Retrigger, Time, lenient,
+    },
+    store::{Filter, Judged, Page, Retriggered},
 };
 
 pub fn routes(app: App) -> OpenApiRouter {
@@ -22,7 +24,7 @@ pub fn routes(app: App) -> OpenApiRouter {
         .routes(routes!(get_incident))
         .routes(routes!(get_report, retrigger))
         .routes(routes!(get_messages))
-        .routes(routes!(give_feedback))
+        .routes(routes!(give_feedback, list_feedback))
         .with_state(app)
 }
 
@@ -59,13 +61,29 @@ pub async fn request_run(app: &App, id: IncidentId, request: Retrigger) -> Resul
     }
 }
 
-pub async fn save_feedback(app: &App, id: IncidentId, feedback: Feedback) -> Result<Feedback, ApiError> {
-    let judged = find_incident(app, id)
-        .await?
-        .root_cause
-        .ok_or_else(|| ApiError::no_report("this incident has no report to judge"))?;
-    let feedback = Feedback { real_cause: app.note(feedback.real_cause), judged: Some(judged), ..feedback };
-    app.store.save_feedback(id, &feedback).await?;
+pub async fn save_feedback(app: &App, id: IncidentId, given: Feedback) -> Result<Feedback, ApiError> {
+    let incident = find_incident(app, id).await?;
+    let shown = app.store.last_ready_report(&incident).await?;
+    let report = match given
+        .generation
+        .filter(|generation| shown.as_ref().is_none_or(|shown| shown.generation != *generation))
+    {
+        Some(generation) => app.store.report(&incident, Some(generation)).await?,
+        None => shown,
+    };
+    let report = report.filter(|report| report.status == ReportStatus::Ready);
+    let report = report.ok_or_else(|| ApiError::no_report("this incident has no such report to judge"))?;
+    let (job, Findings { root_cause, pinpointed_target, inconclusive, .. }) = (report.job(), report.findings);
+    let feedback = Feedback {
+        verdict: given.verdict,
+        real_cause: app.note(given.real_cause),
+        real_target: given.real_target.map(|target| target.map(|part| app.note(Some(part)))),
+        generation: Some(job.generation),
+        judged: Some(root_cause),
+        judged_target: pinpointed_target.filter(|_| !inconclusive).map(|pinpoint| pinpoint.target),
+        at: Some(Time::now()),
+    };
+    app.store.save_verdict(&Judged { incident_id: id, job, feedback: feedback.clone() }).await?;
     Ok(feedback)
 }
 
@@ -142,7 +160,15 @@ async fn get_messages(
     Ok(Json(Messages { messages: app.store.trail(report.job()).await? }))
 }
 
-/// Marks the last ready report right or wrong. Later investigations are told.
+/// Every verdict that was given on an incident's reports, oldest first.
+#[utoipa::path(get, path = "/v1/alerts/incidents/{id}/feedback", tag = "investigations", params(("id" = i64, Path)),
+    responses((status = 200, body = Vec<Feedback>), (status = "4XX", body = ApiError), (status = 503, body = ApiError)))]
+async fn list_feedback(State(app): State<App>, Path(id): Path<IncidentId>) -> Result<Json<Vec<Feedback>>, ApiError> {
+    let verdicts = app.store.verdicts(find_incident(&app, id).await?.id).await?;
+    Ok(Json(verdicts.into_iter().map(|judged| judged.feedback).collect()))
+}
+
+/// Marks one generation of a report right or wrong. Later investigations are told.
 #[utoipa::path(post, path = "/v1/alerts/incidents/{id}/feedback", tag = "investigations", params(("id" = i64, Path)), request_body = Feedback,
     responses((status = 200, body = Feedback), (status = "4XX", body = ApiError), (status = 503, body = ApiError)))]
 async fn give_feedback(

@@ -26,7 +26,7 @@ use super::{
 use crate::{
     app::App,
     domain::{
-        Change, IncidentId, Matcher, Time,
+        Change, IncidentId, Time,
         episode::{Notice, Sender},
         lenient, text,
     },
@@ -167,7 +167,7 @@ impl Intake {
     }
 
     fn is_ignored(&self, notice: &Notice) -> bool {
-        self.app.config.intake.ignore.iter().any(|matchers| Matcher::all_match(matchers, &notice.alert))
+        self.app.config.ignores(&notice.alert)
     }
 }
 

@@ -1,9 +1,15 @@
 //! Confidence as a sum of named factors. docs/reports.md lists them.
 
-use crate::domain::{Correlation, Factor, Findings, Reason, Target};
+use crate::domain::{Correlation, Coverage, Factor, Findings, Reason, Target};
 
 const SALVAGED: f64 = 0.5;
 const UNPROVEN: f64 = 0.3;
+const NOTICE: f64 = 0.9;
+/// For each source that could not be read, up to two.
+const MISSING_SOURCE: f64 = -0.1;
+/// If no series was read or screened, and if any that moved was not read.
+const ALL_UNSEEN: f64 = -0.5;
+const MOVED_BUT_UNREAD: f64 = -0.15;
 
 #[derive(Default)]
 struct Tally {
@@ -27,7 +33,10 @@ impl Tally {
     }
 
     fn missing_sources(&mut self, correlation: &Correlation) {
-        self.add("missing_sources", -0.1 * correlation.gaps.len().min(2) as f64);
+        self.add("missing_sources", MISSING_SOURCE * correlation.gaps.len().min(2) as f64);
+        let Coverage { series, left_out, unscreened, moved_but_unread, .. } = correlation.coverage;
+        let unseen = ALL_UNSEEN * unscreened as f64 / (series + left_out).max(1) as f64;
+        self.add("unread_series", unseen + if moved_but_unread > 0 { MOVED_BUT_UNREAD } else { 0.0 });
     }
 
     fn apply(self, findings: &mut Findings) {
@@ -37,15 +46,22 @@ impl Tally {
 
 pub(super) fn of_computed(findings: &mut Findings, correlation: &Correlation, reason: &Reason) {
     let mut tally = Tally::default();
-    tally.add("suspect_lead", correlation.suspect_confidence);
+    match correlation.notice {
+        Some(_) => tally.add("explains_the_alert", NOTICE),
+        None => tally.add("suspect_lead", correlation.suspect_confidence),
+    }
     tally.missing_sources(correlation);
     tally.cap("salvaged", findings.salvaged || matches!(reason, Reason::Provider(_)), SALVAGED);
     tally.apply(findings);
 }
 
 /// The most telling part that both name decides: two processes on one host are not the same target.
-fn is_same(ours: &Target, theirs: &Target) -> bool {
-    let (ours, theirs) = (ours.parts(), theirs.parts());
+pub(super) fn is_same(ours: &Target, theirs: &Target) -> bool {
+    if !ours.may_share_scope_with(theirs) {
+        return false;
+    }
+    let [ours, theirs] =
+        [ours, theirs].map(|target| Target { namespace: None, cluster: None, ..target.clone() }.parts());
     let names = |parts: &[(&str, String)]| {
         parts.iter().filter(|(key, _)| *key != "device_id").map(|(_, name)| name.to_lowercase()).collect::<Vec<_>>()
     };

@@ -21,7 +21,7 @@ static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     let mut schema = object(json!({
         "root_cause": string,
         "inconclusive": {"type": "boolean"},
-        "pinpointed_target": object(json!({"service": string, "device_id": string, "container": string, "pid": integer, "cmd": string, "file": string})),
+        "pinpointed_target": object(json!({"service": string, "device_id": string, "container": string, "pid": integer, "cmd": string, "file": string, "namespace": string, "cluster": string})),
         "affected_window": object(json!({"start": string, "end": string})),
         "causal_chain": list(&string),
         "ruled_out": list(&string),
@@ -120,6 +120,8 @@ fn read(reply: &str, fired_at: Time) -> Option<(Findings, Option<f64>)> {
         pid: part("pid").and_then(|pid| pid.parse().ok()).filter(|pid| *pid > 0),
         cmd: part("cmd"),
         file: part("file"),
+        namespace: part("namespace"),
+        cluster: part("cluster"),
     };
     // A model that has lost track of the date must not move the incident.
     let near = |at: &Time| at.0.abs_diff(fired_at.0) < 7 * 24 * 3_600_000;

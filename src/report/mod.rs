@@ -1,8 +1,10 @@
 //! From a run's ending to its findings: extraction, checking by code, and the reports that need no model.
 
+mod actions;
 mod computed;
 mod confidence;
 mod extract;
+mod headline;
 mod markdown;
 mod verify;
 
@@ -11,8 +13,12 @@ use std::time::Duration;
 pub use markdown::first_paragraph;
 
 use crate::{
-    domain::{AffectedWindow, Correlation, Engine, Findings, Incident, Locale, Message, Reason, Role, text},
+    domain::{
+        AffectedWindow, Correlation, Engine, Findings, Incident, Locale, Message, Reason, Report, ReportStatus, Role,
+        Time, text,
+    },
     llm::{Meter, Model},
+    tools::first_step,
 };
 
 /// How much of a trail a salvage reads.
@@ -31,6 +37,23 @@ pub struct Summarizer<'a, 'b> {
     pub models: &'a [&'a Model],
     pub meter: &'a mut Meter<'b>,
     pub timeout: Duration,
+}
+
+/// The computed report of a diagnosis that no database holds.
+pub fn unstored(incident: &Incident, correlation: Correlation, locale: &Locale) -> Report {
+    let trail = [first_step(&correlation, &[], Duration::ZERO)];
+    let findings = Case { incident, correlation: &correlation, trail: &trail, locale }.computed(&Reason::NoProvider);
+    Report {
+        incident_id: incident.id,
+        generation: 1,
+        status: ReportStatus::Ready,
+        tool_call_count: 1,
+        locale: Some(locale.clone()),
+        ready_at: Some(Time::now()),
+        findings,
+        correlation,
+        ..Report::default()
+    }
 }
 
 impl Case<'_> {
@@ -96,6 +119,13 @@ impl Case<'_> {
         findings.model = self.last_model();
         findings.affected_window = findings.affected_window.or(Some(self.window()));
         findings.unavailable.extend(computed::gaps(self.correlation));
+        let named = findings.pinpointed_target.as_ref().filter(|_| !findings.inconclusive);
+        let zero = self
+            .correlation
+            .patient_zero()
+            .zip(named)
+            .filter(|(zero, named)| confidence::is_same(&named.target, &zero.target));
+        findings.mechanism = zero.and_then(|(zero, _)| zero.mechanism);
         confidence::of_model(&mut findings, self.correlation, claimed, names_the_unknown);
         findings
     }

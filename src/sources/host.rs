@@ -8,10 +8,8 @@ use std::{
 
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
-use crate::{
-    config,
-    domain::{Alert, Labels, Redactor, Series, Time, Window, text},
-};
+use super::Lens;
+use crate::domain::{Labels, Redactor, Series, Time, Window, text};
 
 const KEEP_SECONDS: u32 = 15 * 60;
 const METRICS: [&str; 3] = ["cpu_cores", "memory_bytes", "disk_bytes_per_second"];
@@ -30,6 +28,7 @@ type Histories = Mutex<HashMap<Option<(u32, u64)>, History>>;
 pub struct Host {
     /// The machine's own name first.
     names: Vec<String>,
+    marks: Labels,
     histories: Arc<Histories>,
 }
 
@@ -38,26 +37,27 @@ impl Host {
         System::host_name().unwrap_or_else(|_| "localhost".into())
     }
 
-    pub(super) fn start(settings: &config::Host, redactor: Arc<Redactor>) -> anyhow::Result<Self> {
+    pub(super) fn start(names: &[String], Lens { redactor, marks, .. }: Lens) -> anyhow::Result<Self> {
         let (histories, system) = (Arc::default(), System::new()?);
         let shared = Arc::downgrade(&histories);
         std::thread::spawn(move || sample(system, &shared, &redactor));
         Ok(Self {
-            names: [Self::name(), "localhost".into(), "127.0.0.1".into()]
-                .into_iter()
-                .chain(settings.names.clone())
-                .collect(),
+            names: [Self::name(), "localhost".into(), "127.0.0.1".into()].into_iter().chain(names.to_vec()).collect(),
+            marks,
             histories,
         })
     }
 
-    /// The series of this machine, if the alert is about it.
-    pub fn series(&self, alert: &Alert, window: Window) -> Option<Vec<Series>> {
-        let host =
-            alert.device_id.as_ref().filter(|host| self.names.iter().any(|name| name.eq_ignore_ascii_case(host)))?;
+    pub fn is_named(&self, host: Option<&str>) -> bool {
+        host.is_some_and(|host| self.names.iter().any(|name| name.eq_ignore_ascii_case(host)))
+    }
+
+    /// The series of this machine, under the name that an alert has for it.
+    pub fn series(&self, host: &str, window: Window) -> Vec<Series> {
         let mut series = Vec::new();
         for (process, history) in self.histories.lock().unwrap_or_else(PoisonError::into_inner).iter() {
-            let mut labels = Labels::from([("device_id".into(), host.clone())]);
+            let mut labels = self.marks.clone();
+            labels.insert("device_id".into(), host.into());
             labels.extend(
                 process
                     .iter()
@@ -71,7 +71,8 @@ impl Host {
                 series.push(Series { name: format!("{prefix}_{metric}"), labels: labels.clone(), samples });
             }
         }
-        Some(series)
+        series.retain(|series| !series.samples.is_empty());
+        series
     }
 }
 

@@ -2,65 +2,86 @@
 
 use std::collections::BTreeMap;
 
+use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Result, Server};
+use super::{End, Entry, Group, Lens, LogQuery, LogSearch, LogStore, Result, Server, Wanted, Writers};
 use crate::{
-    correlate::TROUBLE_WORDS,
-    domain::{LabelNames, Labels, LogLine, LogSample, Redactor, Time, Window, first_of, text},
+    correlate::lines::NOTABLE,
+    domain::{Labels, Level, Target, Time, Window, first_of, service_in, text},
     net::HttpError,
 };
 
-const PAGE: usize = 3000;
-const FIRST_LINES: usize = 500;
-const ROUNDS: usize = 4;
+/// Loki gives every stream one, while other labels may be on some streams only.
+const GUESSED_SERVICE: &str = "service_name";
+/// `detected_level` is left out: it is a guess from the line's words.
+const LEVELS: [&str; 3] = ["severity_text", "level", "severity"];
+const NANOS_PER_MILLI: i64 = 1_000_000;
 
-pub struct Loki {
-    pub(super) server: Server,
-    pub(super) names: LabelNames,
+pub struct Loki(pub(super) Server);
+
+struct Search<'a> {
+    server: &'a Server,
+    /// The labels that streams can be selected by. The first selects them all.
+    indexed: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum From {
-    Oldest,
-    Newest,
+#[derive(Deserialize)]
+struct Envelope {
+    data: Data,
 }
 
-/// Oldest first. A line's service is the value of `label`, or else what its other labels say.
-pub(super) fn parse(body: &[u8], redactor: &Redactor, names: &LabelNames, label: &str) -> Result<Vec<LogLine>> {
-    #[derive(Deserialize)]
-    struct Envelope {
-        data: Data,
-    }
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Data {
-        result_type: String,
-        result: Vec<Stream>,
-    }
-    #[derive(Deserialize)]
-    struct Stream {
-        #[serde(default)]
-        stream: Labels,
-        values: Vec<Vec<Value>>,
-    }
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Data {
+    result_type: String,
+    result: Vec<Stream>,
+}
+
+#[derive(Deserialize)]
+struct Stream {
+    #[serde(default)]
+    stream: Labels,
+    #[serde(default)]
+    values: Vec<Vec<Value>>,
+}
+
+/// By the label that names its service, if streams can be selected by that.
+fn group_of(labels: &Labels, lens: &Lens, indexed: &[String]) -> Group {
+    let naming =
+        lens.names.service_label(labels).map(|(label, _)| label).filter(|it| indexed.iter().any(|label| label == it));
+    let label = naming.or(indexed.first().map(String::as_str)).unwrap_or_default();
+    Group { label: label.into(), value: labels.get(label).cloned().unwrap_or_default() }
+}
+
+/// Oldest first.
+pub(super) fn parse(body: &[u8], lens: &Lens, indexed: &[String]) -> Result<Vec<Entry>> {
     let Envelope { data } = serde_json::from_slice(body)?;
     if data.result_type != "streams" {
         return Err(HttpError::Malformed("this is a metric query; ask for lines instead".into()));
     }
-    let mut lines = Vec::new();
-    for Stream { stream, values } in &data.result {
-        let service =
-            redactor.clean(first_of(stream, &[label]).or_else(|| names.service_of(stream)).unwrap_or("unknown"));
-        lines.extend(values.iter().filter_map(|entry| {
-            let at = Time(entry.first()?.as_str()?.parse::<i64>().ok()?.max(0) / 1_000_000);
-            let text = text::clip(&redactor.clean(entry.get(1)?.as_str()?), 1000).into_owned();
-            Some(LogLine { at, service: service.to_string(), text })
+    let mut entries = Vec::new();
+    for Stream { stream: mut labels, values } in data.result {
+        let group = group_of(&labels, lens, indexed);
+        lens.mark(&mut labels);
+        let service = lens.names.service_of(&labels).map_or_else(|| lens.clean(&group.value), String::from);
+        let writer = Target { service: Some(service), ..lens.names.scope_of(&labels) };
+        let level = first_of(&labels, &LEVELS).and_then(Level::named);
+        let mut lines: Vec<_> = values
+            .iter()
+            .filter_map(|entry| Some((entry.first()?.as_str()?.parse::<i64>().ok()?, entry.get(1)?.as_str()?)))
+            .collect();
+        if !lines.is_sorted_by_key(|(nanos, _)| *nanos) {
+            lines.reverse();
+        }
+        entries.extend(lines.into_iter().map(|(nanos, text)| {
+            let line = lens.line(Time(nanos.max(0) / NANOS_PER_MILLI), text, level);
+            (nanos, Entry { group: group.clone(), writer: writer.clone(), line })
         }));
     }
-    lines.sort_by_key(|line| line.at);
-    Ok(lines)
+    entries.sort_by_key(|(nanos, _)| *nanos);
+    Ok(entries.into_iter().map(|(_, entry)| entry).collect())
 }
 
 /// In nanoseconds, with an end that Loki leaves out.
@@ -68,78 +89,87 @@ fn bounds(window: Window) -> [(&'static str, String); 2] {
     [("start", format!("{}000000", window.start.0)), ("end", format!("{}000000", window.end.0 + 1))]
 }
 
-impl Loki {
-    async fn lines(&self, query: &str, label: &str, window: Window, from: From, limit: usize) -> Result<Vec<LogLine>> {
-        let direction = if from == From::Oldest { "forward" } else { "backward" };
-        let request = self.server.endpoint.get(&["loki", "api", "v1", "query_range"]).query(&bounds(window));
-        let request = request.query(&[("query", query), ("direction", direction), ("limit", &limit.to_string())]);
-        let (names, label) = (self.names.clone(), label.to_owned());
-        self.server.read(request, move |body, redactor| parse(body, redactor, &names, &label)).await
+fn line_filter(wanted: Wanted<'_>) -> String {
+    let any_of = |words: &[&str]| {
+        text::literal(&format!("(?i){}", words.iter().map(|word| regex::escape(word)).collect::<Vec<_>>().join("|")))
+    };
+    match wanted {
+        Wanted::All | Wanted::LogQl(_) => String::new(),
+        // Loki logs each query's text, and those lines would come back as a new pattern.
+        Wanted::Notable => format!(" |~ {} != {}", any_of(NOTABLE), text::literal(&NOTABLE[..3].join("|"))),
+        Wanted::Ordinary => format!(" !~ {}", any_of(NOTABLE)),
+        Wanted::Containing(words) => format!(" |~ {}", any_of(words)),
     }
+}
 
-    /// The label that tells services apart, unless the window holds no line at all.
-    pub async fn service_label(&self, window: Window) -> Result<Option<String>> {
-        let present =
-            self.server.list(self.server.endpoint.get(&["loki", "api", "v1", "labels"]).query(&bounds(window))).await?;
-        // Loki gives every stream a `service_name`, while other labels may be on some streams only.
+#[async_trait]
+impl LogStore for Loki {
+    async fn open<'a>(&'a self, window: Window) -> Result<Option<Box<dyn LogSearch + 'a>>> {
+        let server = &self.0;
+        let mut indexed =
+            server.list(server.endpoint.get(&["loki", "api", "v1", "labels"]).query(&bounds(window))).await?;
+        indexed.retain(|label| !label.starts_with("__"));
+        let names = &server.lens.names;
         let preferred =
-            ["service_name"].into_iter().chain(self.names.service.iter().chain(&self.names.host).map(String::as_str));
-        let mut known = preferred.filter(|name| present.iter().any(|label| label == name)).map(String::from);
-        Ok(known.next().or_else(|| present.iter().find(|label| !label.starts_with("__")).cloned()))
+            || [GUESSED_SERVICE].into_iter().chain(names.service.iter().chain(&names.host).map(String::as_str));
+        indexed.sort_by_key(|label| preferred().position(|name| name == label).unwrap_or(usize::MAX));
+        Ok((!indexed.is_empty()).then(|| Box::new(Search { server, indexed }) as _))
+    }
+}
+
+impl Search<'_> {
+    fn service_labels(&self) -> impl Iterator<Item = &String> {
+        self.server.lens.names.service.iter().filter(|name| self.indexed.contains(name))
     }
 
-    /// The lines of a LogQL query, oldest first: all of them, or else the first and the last `half`.
-    /// The flag says whether some between were left out.
-    pub async fn search(&self, query: &str, label: &str, window: Window, half: usize) -> Result<(Vec<LogLine>, bool)> {
-        let mut lines = self.lines(query, label, window, From::Oldest, half).await?;
-        let Some(last) = lines.last().filter(|_| lines.len() >= half) else { return Ok((lines, false)) };
-        let rest =
-            self.lines(query, label, Window { start: Time(last.at.0 + 1), ..window }, From::Newest, half).await?;
-        let is_cut = rest.len() >= half;
-        lines.extend(rest);
-        Ok((lines, is_cut))
-    }
-
-    /// The troubled lines of every service. One that fills the page is read at both ends of the
-    /// window only, and the others are asked for again without it.
-    pub async fn sample(&self, window: Window) -> Result<LogSample> {
-        let mut sample = LogSample { window, ..LogSample::default() };
-        let Some(label) = self.service_label(window).await? else { return Ok(sample) };
-        let oldest = self.lines(&format!("{{{label}=~\".+\"}}"), &label, window, From::Oldest, 1).await?;
-        sample.window.start = oldest.first().map_or(window.start, |line| line.at);
-        let troubled = |matchers: String| format!("{{{matchers}}} |~ {}", text::literal(TROUBLE_WORDS));
-
-        for round in 1..=ROUNDS {
-            let done = sample.unread.iter().map(|(service, _)| service.as_str());
-            let others =
-                if sample.unread.is_empty() { String::new() } else { format!(", {label}!~{}", text::any_of(done)) };
-            let page =
-                self.lines(&troubled(format!("{label}=~\".+\"{others}")), &label, window, From::Newest, PAGE).await?;
-            if page.len() < PAGE {
-                sample.lines.extend(page);
-                break;
-            }
-            let mut counts: BTreeMap<String, usize> = BTreeMap::new();
-            page.iter().for_each(|line| *counts.entry(line.service.clone()).or_default() += 1);
-            let most = counts.values().copied().max().unwrap_or(0);
-            let mut chatty: Vec<_> =
-                counts.into_iter().filter(|(_, count)| round == ROUNDS || count * 4 >= most).collect();
-            chatty.sort_by_key(|(_, count)| usize::MAX - count);
-            let earlier = Window { end: Time(page[0].at.0 - 1), ..window };
-            for (place, (service, _)) in chatty.into_iter().enumerate() {
-                sample.lines.extend(page.iter().filter(|line| line.service == service).cloned());
-                let mut unread = earlier;
-                if place < 5 {
-                    let query = troubled(format!("{label}={}", text::literal(&service)));
-                    let first = self.lines(&query, &label, earlier, From::Oldest, FIRST_LINES).await?;
-                    unread.start =
-                        first.last().filter(|_| first.len() >= FIRST_LINES).map_or(earlier.end, |line| line.at);
-                    sample.lines.extend(first);
-                }
-                sample.unread.push((service, unread));
+    /// The first label that has this service among its values.
+    async fn matcher_for(&self, service: &str, window: Window) -> Result<String> {
+        for label in self.service_labels() {
+            let request =
+                self.server.endpoint.get(&["loki", "api", "v1", "label", label, "values"]).query(&bounds(window));
+            let values = match self.server.list(request).await {
+                Err(error) if error.has_status(404) => break,
+                values => values?,
+            };
+            let own: Vec<_> = values.iter().filter(|value| service_in(label, value) == Some(service)).collect();
+            if !own.is_empty() {
+                return Ok(format!("{label}=~{}", text::any_of(own.into_iter().map(String::as_str))));
             }
         }
-        Ok(sample)
+        Ok(format!("{}={}", self.indexed[0], text::literal(service)))
+    }
+
+    async fn selector(&self, query: &LogQuery<'_>) -> Result<String> {
+        Ok(match query.writers {
+            Writers::Service(service) => self.matcher_for(service, query.window).await?,
+            Writers::Only(Group { label, value }) => format!("{label}={}", text::literal(value)),
+            Writers::AllBut(groups) => {
+                let mut by_label: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+                groups.iter().for_each(|group| by_label.entry(&group.label).or_default().push(&group.value));
+                let others = by_label.into_iter().map(|(label, values)| format!(", {label}!~{}", text::any_of(values)));
+                format!("{}=~\".+\"{}", self.indexed[0], others.collect::<String>())
+            }
+        })
+    }
+}
+
+#[async_trait]
+impl LogSearch for Search<'_> {
+    fn describe(&self) -> String {
+        format!("services are told apart by `{}`", self.service_labels().next().unwrap_or(&self.indexed[0]))
+    }
+
+    async fn lines(&self, query: &LogQuery<'_>) -> Result<Vec<Entry>> {
+        let logql = match query.wanted {
+            Wanted::LogQl(logql) => logql.into(),
+            wanted => format!("{{{}}}{}", self.selector(query).await?, line_filter(wanted)),
+        };
+        let direction = if query.from == End::Oldest { "forward" } else { "backward" };
+        let request = self.server.endpoint.get(&["loki", "api", "v1", "query_range"]).query(&bounds(query.window));
+        let request =
+            request.query(&[("query", logql), ("direction", direction.into()), ("limit", query.limit.to_string())]);
+        let indexed = self.indexed.clone();
+        self.server.read(request, move |body, lens| parse(body, lens, &indexed)).await
     }
 }
 
@@ -148,14 +178,15 @@ pub(super) mod tests {
     use super::*;
 
     pub const REPLY: &str = r#"{"status":"success","data":{"resultType":"streams","result":[
-        {"stream":{"app":"checkout"},"values":[["1798874412000000000","error: password=hunter2"]]},
-        {"stream":{"service":"payments"},"values":[["1798874382000000000","pool exhausted",{"structuredMetadata":{}}]]}]}}"#;
+        {"stream":{"app":"checkout","service_name":"unknown_service"},"values":[["1798874412000000000","error: password=hunter2"]]},
+        {"stream":{"service_name":"payments","severity_text":"ERROR"},"values":[["1798874382000000000","pool exhausted",{"structuredMetadata":{}}]]}]}}"#;
 
     #[test]
     fn streams_are_merged_by_time_and_redacted() {
-        let lines = parse(REPLY.as_bytes(), &Redactor::new("", &[], &[]), &LabelNames::default(), "app").unwrap();
+        let entries = parse(REPLY.as_bytes(), &Lens::default(), &["service_name".into(), "app".into()]).unwrap();
         let read: Vec<_> =
-            lines.iter().map(|line| (line.at.secs(), line.service.as_str(), line.text.contains("hunter2"))).collect();
-        assert_eq!(read, [(1_798_874_382, "payments", false), (1_798_874_412, "checkout", false)]);
+            entries.iter().map(|it| (it.writer.name(), it.group.label.as_str(), it.line.level)).collect();
+        assert_eq!(read, [("payments".into(), "service_name", Some(Level::Error)), ("checkout".into(), "app", None)]);
+        assert!(!entries[1].line.text.contains("hunter2"));
     }
 }

@@ -4,10 +4,24 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer};
 
-use super::{Result, Server};
-use crate::domain::{Labels, Redactor, Series, Time, Window};
+use super::{Lens, Result, Server};
+use crate::domain::{Labels, Series, Time, Window};
+
+/// For a query that touches every series of a large system.
+const SURVEY_TIMEOUT: Duration = Duration::from_secs(35);
+const TIMEOUT: Duration = Duration::from_secs(15);
+/// Lets the server say itself that it ran out of time.
+const GRACE: Duration = Duration::from_secs(3);
 
 pub struct Prometheus(pub(super) Server);
+
+#[derive(Debug, Deserialize)]
+pub struct AlertingRule {
+    pub name: String,
+    pub query: String,
+    #[serde(default)]
+    pub labels: Labels,
+}
 
 #[derive(Debug, Default)]
 pub struct Reply {
@@ -62,20 +76,21 @@ impl<'de> Deserialize<'de> for Number {
 fn samples(written: Vec<(Seconds, Number)>) -> Vec<(u32, f64)> {
     let mut samples: Vec<_> =
         written.into_iter().map(|(at, value)| (at.0 as u32, value.0)).filter(|sample| sample.1.is_finite()).collect();
+    samples.shrink_to_fit();
     if !samples.is_sorted_by_key(|sample| sample.0) {
         samples.sort_by_key(|sample| sample.0);
     }
     samples
 }
 
-pub(super) fn parse(body: &[u8], redactor: &Redactor) -> Result<Reply> {
+pub(super) fn parse(body: &[u8], lens: &Lens) -> Result<Reply> {
     let Envelope { data, mut warnings, infos } =
         serde_json::from_str::<Envelope<Vec<Written>>>(&String::from_utf8_lossy(body))?;
     warnings.extend(infos);
     let mut series = Vec::with_capacity(data.result.len());
     for Written { metric: mut labels, mut values, value, mut histograms, histogram } in data.result {
         let name = labels.remove("__name__").unwrap_or_default();
-        redactor.clean_labels(&mut labels);
+        lens.mark(&mut labels);
         values.extend(value);
         histograms.extend(histogram);
         if histograms.is_empty() {
@@ -94,26 +109,64 @@ pub(super) fn parse(body: &[u8], redactor: &Redactor) -> Result<Reply> {
 }
 
 impl Prometheus {
+    /// The labels that this source adds to what it returns. The server knows nothing of them.
+    pub fn marks(&self) -> &Labels {
+        &self.0.lens.marks
+    }
+
+    async fn query(&self, path: &str, form: &[(&str, &str)], timeout: Duration) -> Result<Reply> {
+        let seconds = format!("{}s", timeout.as_secs());
+        // Without the offset, VictoriaMetrics repeats one value for the last 30 s.
+        let form = [form, &[("timeout", &seconds), ("latency_offset", "1s")]].concat();
+        self.0.read(self.0.endpoint.post(&["api", "v1", path]).form(&form).timeout(timeout + GRACE), parse).await
+    }
+
     /// For an expression that yields a vector.
     pub async fn instant(&self, expr: &str, at: Time) -> Result<Reply> {
-        let form = [("query", expr), ("time", &at.secs().to_string()), ("timeout", "10s")];
-        self.0.read(self.0.endpoint.post(&["api", "v1", "query"]).form(&form), parse).await
+        self.query("query", &[("query", expr), ("time", &at.secs().to_string())], SURVEY_TIMEOUT).await
     }
 
     /// The last point falls on the window's end.
     pub async fn range(&self, expr: &str, window: Window, step: Duration) -> Result<Reply> {
+        self.range_within(expr, window, step, TIMEOUT).await
+    }
+
+    /// Like [`Self::range`], for an aggregate of very many series.
+    pub async fn survey(&self, expr: &str, window: Window, step: Duration) -> Result<Reply> {
+        self.range_within(expr, window, step, SURVEY_TIMEOUT).await
+    }
+
+    async fn range_within(&self, expr: &str, window: Window, step: Duration, timeout: Duration) -> Result<Reply> {
         let (end, step) = (u64::from(window.end.secs()), step.as_secs().max(1));
         let start = end.saturating_sub(window.length().as_secs() / step * step);
         let [start, end, step] = [start, end, step].map(|number| number.to_string());
-        let form = [("query", expr), ("start", &start), ("end", &end), ("step", &step), ("timeout", "15s")];
-        self.0.read(self.0.endpoint.post(&["api", "v1", "query_range"]).form(&form), parse).await
+        self.query("query_range", &[("query", expr), ("start", &start), ("end", &end), ("step", &step)], timeout).await
+    }
+
+    pub async fn alerting_rules(&self) -> Result<Vec<AlertingRule>> {
+        #[derive(Deserialize)]
+        struct Listed {
+            data: Groups,
+        }
+        #[derive(Deserialize)]
+        struct Groups {
+            groups: Vec<Group>,
+        }
+        #[derive(Deserialize)]
+        struct Group {
+            rules: Vec<AlertingRule>,
+        }
+        let listed: Listed =
+            self.0.json(self.0.endpoint.get(&["api", "v1", "rules"]).query(&[("type", "alert")])).await?;
+        let rules = listed.data.groups.into_iter().flat_map(|group| group.rules);
+        Ok(rules.map(|rule| AlertingRule { query: self.0.lens.clean(&rule.query), ..rule }).collect())
     }
 
     pub async fn metric_names(&self, selector: Option<&str>, window: Window) -> Result<Vec<String>> {
         self.list(&["api", "v1", "label", "__name__", "values"], selector, window).await
     }
 
-    pub(super) async fn label_names(&self, window: Window) -> Result<Vec<String>> {
+    pub async fn label_names(&self, window: Window) -> Result<Vec<String>> {
         self.list(&["api", "v1", "labels"], None, window).await
     }
 
@@ -134,7 +187,7 @@ pub(super) mod tests {
 
     #[test]
     fn odd_values_are_dropped_and_native_histograms_are_split() {
-        let reply = parse(REPLY.as_bytes(), &Redactor::new("", &[], &[])).unwrap();
+        let reply = parse(REPLY.as_bytes(), &Lens::default()).unwrap();
         let read: Vec<_> =
             reply.series.iter().map(|series| (series.name.as_str(), series.samples.len(), series.samples[0])).collect();
         assert_eq!(

@@ -4,11 +4,8 @@ use serde::{Deserialize, Serialize};
 use sqlx::{FromRow, Row, any::AnyRow};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{
-    Result, Store,
-    columns::{json, to_json},
-};
-use crate::domain::{Feedback, Incident, IncidentId, IncidentStatus, ReportStatus, Severity, Work, lenient};
+use super::{Result, Store, columns::json};
+use crate::domain::{Incident, IncidentId, IncidentStatus, ReportStatus, Severity, Work, lenient};
 
 const DEFAULT_PAGE: u16 = 50;
 const LARGEST_PAGE: u16 = 1000;
@@ -144,10 +141,5 @@ impl Store {
         incidents.truncate(limit);
         let next = if has_more { incidents.last().map(|last| last.id.0) } else { floor.map(|floor| floor + 1) };
         Ok(Page { incidents, next })
-    }
-
-    pub async fn save_feedback(&self, id: IncidentId, feedback: &Feedback) -> Result<()> {
-        let save = self.sql("UPDATE incidents SET feedback = $2 WHERE id = $1").bind(id).bind(to_json(feedback));
-        save.execute(&self.writer).await.map(drop)
     }
 }

@@ -16,9 +16,11 @@ mod related;
 mod reports;
 mod requests;
 mod runs;
+mod scenes;
 mod sessions;
 mod trail;
 mod upkeep;
+mod verdicts;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
@@ -32,7 +34,9 @@ pub use intake::Accepted;
 pub use outbox::{Delivery, Stray};
 pub use requests::{Bulk, Retriggered};
 pub use runs::{Claim, Claimant, Lease, Outcome, Release, Written};
+pub use scenes::PackedScene;
 use sqlx::{AnyConnection, Connection, Executor, FromRow};
+pub use verdicts::Judged;
 
 use crate::{
     config,

@@ -50,9 +50,12 @@ impl Store {
         if incident.root_cause.is_none() {
             return Ok(None);
         }
-        let last = self.ready_reports(incident.reused_from.unwrap_or(incident.id), 1).await?.pop();
-        let feedback = incident.feedback.clone();
-        Ok(last.map(|last| Report { incident_id: incident.id, reused_from: incident.reused_from, feedback, ..last }))
+        let Some(last) = self.ready_reports(incident.reused_from.unwrap_or(incident.id), 1).await?.pop() else {
+            return Ok(None);
+        };
+        self.with_verdicts(incident, Report { incident_id: incident.id, reused_from: incident.reused_from, ..last })
+            .await
+            .map(Some)
     }
 
     /// The newest generation, or the one asked for if it exists.
@@ -71,8 +74,7 @@ impl Store {
             report.same_suspect_as = self.investigated_with_same_suspect(incident).await?;
         }
         report.related_alerts = self.related_alerts(incident, &report.correlation.edges).await?;
-        report.feedback = incident.feedback.clone();
-        Ok(Some(report))
+        self.with_verdicts(incident, report).await.map(Some)
     }
 
     /// Adds the earlier report that stands in for this one, or that is worth reading beside it.

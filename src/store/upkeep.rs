@@ -6,6 +6,8 @@ use super::{Result, Store};
 use crate::{config, domain::millis};
 
 const BATCH: u64 = 500;
+/// A reading is stored before the scenes that share it.
+const UNCLAIMED: Duration = Duration::from_secs(10 * 60);
 
 impl Store {
     /// Closes silent incidents, investigates flapping ones that stayed on, and forgets dead pods.
@@ -27,7 +29,8 @@ impl Store {
 
     /// Deletes what is older than the settings keep. Returns how many rows went.
     pub async fn prune(&self, settings: &config::Database) -> Result<u64> {
-        let Some(retention) = settings.retention else { return Ok(0) };
+        let scenes = self.prune_scenes(settings.scene_retention).await?;
+        let Some(retention) = settings.retention else { return Ok(scenes) };
         let incidents = "
             DELETE FROM incidents WHERE id IN (
                 SELECT id FROM incidents i
@@ -35,7 +38,21 @@ impl Store {
                   AND NOT EXISTS (SELECT 1 FROM incidents WHERE reused_from = i.id)
                 LIMIT $2 @skip_locked)";
         let changes = "DELETE FROM changes WHERE id IN (SELECT id FROM changes WHERE at < @now - $1 LIMIT $2)";
-        Ok(self.delete_all(incidents, retention).await? + self.delete_all(changes, retention).await?)
+        Ok(scenes + self.delete_all(incidents, retention).await? + self.delete_all(changes, retention).await?)
+    }
+
+    /// A judged scene stays for as long as its incident does.
+    async fn prune_scenes(&self, retention: Duration) -> Result<u64> {
+        let scenes = "
+            DELETE FROM scenes WHERE (incident_id, generation) IN (
+                SELECT incident_id, generation FROM scenes s WHERE stored_at < @now - $1
+                  AND NOT EXISTS (SELECT 1 FROM verdicts v WHERE written_for = s.incident_id AND v.generation = s.generation)
+                LIMIT $2)";
+        let readings = "
+            DELETE FROM readings WHERE id IN (
+                SELECT id FROM readings WHERE stored_at < @now - $1
+                  AND NOT EXISTS (SELECT 1 FROM scene_readings WHERE reading_id = id) LIMIT $2)";
+        Ok(self.delete_all(scenes, retention).await? + self.delete_all(readings, UNCLAIMED).await?)
     }
 
     /// Repeats a statement that deletes up to `$2` rows older than `$1`.

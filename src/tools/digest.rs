@@ -1,6 +1,9 @@
 //! `correlate_incident`'s result as a model reads it.
 
-use crate::domain::{Correlation, Locale, RelatedAlert, Suspect, text};
+use std::time::Duration;
+
+use super::CORRELATE;
+use crate::domain::{Correlation, Locale, Message, Proof, RelatedAlert, Role, Suspect, ToolCall, millis, text};
 
 /// In bytes: about 700 tokens of text that is dense in names and numbers.
 const LIMIT: usize = 2200;
@@ -11,8 +14,9 @@ fn suspect_lines(place: usize, suspect: &Suspect) -> Vec<String> {
         .as_ref()
         .map(|cause| format!(", likely a symptom of {}", text::clip(cause, 60)))
         .unwrap_or_default();
+    let unlinked = if suspect.unlinked { ", no known link to the alert" } else { "" };
     let head = format!(
-        "{place}. {}, score {}, since {}{symptom}",
+        "{place}. {}, score {}, since {}{symptom}{unlinked}",
         suspect.target.label(),
         suspect.score,
         suspect.onset.clock()
@@ -25,7 +29,18 @@ fn suspect_lines(place: usize, suspect: &Suspect) -> Vec<String> {
     [head].into_iter().chain(signals).collect()
 }
 
-pub fn digest(correlation: &Correlation, related: &[RelatedAlert]) -> String {
+/// Tool call 1, which no model has to ask for.
+pub fn first_step(correlation: &Correlation, related: &[RelatedAlert], took: Duration) -> Message {
+    Message {
+        call: Some(ToolCall { id: None, name: CORRELATE.into(), arguments: "{}".into() }),
+        step: Some(1),
+        proof: Proof::Observed,
+        duration_ms: millis(took),
+        ..Message::new(Role::Tool, digest(correlation, related))
+    }
+}
+
+fn digest(correlation: &Correlation, related: &[RelatedAlert]) -> String {
     let Correlation { suspects, coverage, sources, .. } = correlation;
     let mut lines = vec![match (correlation.onset, suspects.is_empty()) {
         (Some(onset), _) => format!("Onset {onset}. Suspects, best first:"),
@@ -33,8 +48,19 @@ pub fn digest(correlation: &Correlation, related: &[RelatedAlert]) -> String {
         (None, true) if sources.is_empty() => {
             "No telemetry source is configured for this alert, so there are no suspects.".into()
         }
+        (None, true) if correlation.is_blind() => "No source gave any data, so nothing is known.".into(),
+        (None, true) if !correlation.gaps.is_empty() => "No suspects in the part that could be read.".into(),
         (None, true) => "Nothing stands out: no suspects.".into(),
     }];
+    if let Some(notice) = &correlation.notice {
+        let said = notice.signals.iter().map(|signal| signal.text(&Locale::default()));
+        lines.splice(
+            0..0,
+            said.map(|said| {
+                format!("The alert warns of this, and nothing is broken by it yet: {}: {said}", notice.target.label())
+            }),
+        );
+    }
 
     let mut context = Vec::new();
     if let Some(firing) = &correlation.firing {

@@ -1,11 +1,10 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Output, ToolError, ToolSpec, listed};
+use super::{Output, ToolError, ToolSpec, from_each, listed};
 use crate::{
-    correlate::fetch_priority,
     domain::{Incident, Proof},
-    sources::Prometheus,
+    gather::Gatherer,
 };
 
 pub(super) const NAME: &str = "list_metrics";
@@ -23,14 +22,20 @@ pub(super) fn spec() -> ToolSpec {
     super::spec::<Arguments>(NAME, "Metric names that exist. Use it instead of guessing.")
 }
 
-pub(super) async fn run(server: &Prometheus, incident: &Incident, arguments: Arguments) -> Result<Output, ToolError> {
+pub(super) async fn run(gatherer: &Gatherer, incident: &Incident, arguments: Arguments) -> Result<Output, ToolError> {
     let selector = arguments.selector.as_deref().filter(|selector| !selector.trim().is_empty());
-    let mut names = server.metric_names(selector, incident.window()).await?;
+    let servers = gatherer.sources.metrics(&incident.alert);
+    let (names, missing) = from_each(servers, |server| server.metric_names(selector, incident.window())).await?;
+    let mut names = names.concat();
     let wanted = arguments.contains.unwrap_or_default().to_lowercase();
     names.retain(|name| wanted.split([' ', '*', '.']).all(|word| name.to_lowercase().contains(word)));
-    names.sort_by_cached_key(|name| fetch_priority(name).unwrap_or(u8::MAX));
+    names.sort_by_cached_key(|name| {
+        (gatherer.knowledge.priority(name).map_or(u8::MAX, |priority| priority as u8), name.clone())
+    });
+    names.dedup();
     Ok((
-        if names.is_empty() { "No metric matches.".into() } else { listed(names, 60, "; narrow the search") },
+        if names.is_empty() { "No metric matches.".to_owned() } else { listed(names, 60, "; narrow the search") }
+            + &missing,
         Proof::Observed,
     ))
 }

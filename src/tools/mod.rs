@@ -2,7 +2,6 @@
 //!
 //! A result never repeats the call's own words, since evidence is checked against results.
 
-mod correlate_incident;
 mod digest;
 mod expand_topology;
 mod get_incident_detail;
@@ -13,12 +12,10 @@ mod query_promql;
 mod search_logs;
 mod search_runbooks;
 mod search_traces;
-mod snapshots;
 
 use std::{sync::Arc, time::Duration};
 
-pub use correlate_incident::Effort;
-pub use digest::digest;
+pub use digest::first_step;
 pub use mcp::McpServer;
 use schemars::{JsonSchema, generate::SchemaSettings};
 pub use search_runbooks::Runbooks;
@@ -29,10 +26,11 @@ use tokio::time::Instant;
 use crate::{
     config::Config,
     domain::{Incident, Message, Proof, Redactor, Role, Time, ToolCall, Window, lenient, millis, text},
+    gather::{Effort, Errand, Gathered, Gatherer},
     llm::ToolSpec,
     metrics::Metrics,
     net::HttpError,
-    sources::Sources,
+    sources::Client,
     store::{self, Store},
 };
 
@@ -58,10 +56,8 @@ enum ToolError {
 }
 
 pub struct Toolbox {
-    config: Arc<Config>,
     store: Store,
-    pub sources: Arc<Sources>,
-    snapshots: snapshots::Snapshots,
+    pub gatherer: Gatherer,
     pub runbooks: Option<Runbooks>,
     pub mcp: Vec<McpServer>,
     built_in: Vec<ToolSpec>,
@@ -143,6 +139,27 @@ fn listed(lines: impl IntoIterator<Item = String>, limit: usize, advice: &str) -
     shown.join("\n")
 }
 
+/// What each source gave. One that fails costs only its own part, unless all do.
+async fn from_each<'a, S: ?Sized, T, F: Future<Output = Result<T, HttpError>>>(
+    sources: Vec<(&str, &'a S)>,
+    ask: impl Fn(&'a S) -> F,
+) -> Result<(Vec<T>, String), ToolError> {
+    let (mut parts, mut missing, mut failure) = (Vec::new(), String::new(), None);
+    for ((name, _), answer) in
+        sources.iter().zip(futures::future::join_all(sources.iter().map(|(_, source)| ask(source))).await)
+    {
+        match answer {
+            Ok(part) => parts.push(part),
+            Err(error) => missing += &format!("\nNot available: {name} ({})", failure.insert(error)),
+        }
+    }
+    match failure {
+        _ if sources.is_empty() => Err(ToolError::Other("no such source covers this alert's cluster".into())),
+        Some(error) if parts.is_empty() => Err(error.into()),
+        _ => Ok((parts, missing)),
+    }
+}
+
 impl Toolbox {
     pub fn new(
         config: Arc<Config>,
@@ -150,34 +167,47 @@ impl Toolbox {
         redactor: Arc<Redactor>,
         metrics: Arc<Metrics>,
     ) -> anyhow::Result<Self> {
-        let sources = Arc::new(Sources::new(&config, &redactor)?);
+        let gatherer = Gatherer::new(config.clone(), redactor.clone())?;
+        let has = |is_of_sort: fn(&Client) -> bool| gatherer.sources.0.iter().any(|source| is_of_sort(&source.client));
+        let has_metrics = has(|client| matches!(client, Client::Metrics(_)));
         let runbooks = config.runbooks.folder.as_deref().map(Runbooks::new).transpose()?;
         let built_in = [
             Some(spec::<NoArguments>(CORRELATE, "Suspects ranked by computation. Already run as step 1.")),
             Some(get_incident_detail::spec()),
             Some(expand_topology::spec()),
             Some(list_changes::spec()),
-            sources.prometheus.as_ref().map(|_| query_promql::spec()),
-            sources.prometheus.as_ref().map(|_| list_metrics::spec()),
-            sources.loki.as_ref().map(|_| search_logs::spec()),
-            sources.traces.first().map(|_| search_traces::spec()),
+            has_metrics.then(query_promql::spec),
+            has_metrics.then(list_metrics::spec),
+            has(|client| matches!(client, Client::Logs(_))).then(search_logs::spec),
+            has(|client| matches!(client, Client::Traces(_))).then(search_traces::spec),
             runbooks.as_ref().map(|_| search_runbooks::spec()),
         ];
         Ok(Self {
-            snapshots: snapshots::Snapshots::new(config.clone(), sources.clone()),
             mcp: config
                 .mcp
                 .iter()
                 .map(|(name, settings)| McpServer::new(name, settings))
                 .collect::<anyhow::Result<_>>()?,
             built_in: built_in.into_iter().flatten().collect(),
-            config,
             store,
-            sources,
+            gatherer,
             runbooks,
             redactor,
             metrics,
         })
+    }
+
+    pub fn has_sources(&self) -> bool {
+        !self.gatherer.sources.0.is_empty()
+    }
+
+    /// What every source holds around an incident, and the changes that were recorded then.
+    pub async fn gather(&self, incident: &Incident, effort: Effort) -> store::Result<Gathered> {
+        let gathered = self.gatherer.gather(Errand::quiet(&incident.alert, incident.fired_at, effort)).await;
+        let usual = incident.window();
+        let changes =
+            self.store.changes(Window { start: usual.start.min(gathered.question.window.start), ..usual }).await?;
+        Ok(gathered.with_changes(changes))
     }
 
     /// The tools on offer, and why any MCP server offers none.
@@ -223,21 +253,16 @@ impl Toolbox {
     }
 
     async fn dispatch(&self, incident: &Incident, call: &ToolCall) -> Result<Output, ToolError> {
-        match (call.name.as_str(), &*self.sources, &self.runbooks) {
-            (get_incident_detail::NAME, ..) => get_incident_detail::run(self, incident).await,
-            (expand_topology::NAME, ..) => expand_topology::run(self, incident, arguments(call)?).await,
-            (list_changes::NAME, ..) => list_changes::run(&self.store, incident, arguments(call)?).await,
-            (query_promql::NAME, Sources { prometheus: Some(server), .. }, _) => {
-                query_promql::run(server, incident, arguments(call)?).await
-            }
-            (list_metrics::NAME, Sources { prometheus: Some(server), .. }, _) => {
-                list_metrics::run(server, incident, arguments(call)?).await
-            }
-            (search_logs::NAME, Sources { loki: Some(server), .. }, _) => {
-                search_logs::run(server, incident, arguments(call)?).await
-            }
-            (search_traces::NAME, sources, _) => search_traces::run(&sources.traces, incident, arguments(call)?).await,
-            (search_runbooks::NAME, _, Some(runbooks)) => Ok(runbooks.search(arguments(call)?).await),
+        let (sources, alert) = (&self.gatherer.sources, &incident.alert);
+        match (call.name.as_str(), &self.runbooks) {
+            (get_incident_detail::NAME, _) => get_incident_detail::run(self, incident).await,
+            (expand_topology::NAME, _) => expand_topology::run(self, incident, arguments(call)?).await,
+            (list_changes::NAME, _) => list_changes::run(&self.store, incident, arguments(call)?).await,
+            (query_promql::NAME, _) => query_promql::run(sources.metrics(alert), incident, arguments(call)?).await,
+            (list_metrics::NAME, _) => list_metrics::run(&self.gatherer, incident, arguments(call)?).await,
+            (search_logs::NAME, _) => search_logs::run(sources.logs(alert), incident, arguments(call)?).await,
+            (search_traces::NAME, _) => search_traces::run(sources.traces(alert), incident, arguments(call)?).await,
+            (search_runbooks::NAME, Some(runbooks)) => Ok(runbooks.search(arguments(call)?).await),
             (name, ..) => match self.mcp.iter().find(|server| server.offers(name)) {
                 Some(server) => server.call(name, arguments(call)?).await,
                 None => Err(ToolError::Other("its result is step 1".into())),

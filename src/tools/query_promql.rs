@@ -5,10 +5,11 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Output, ToolError, ToolSpec, When, listed, snapshots::computed};
+use super::{Output, ToolError, ToolSpec, When, from_each, listed};
 use crate::{
     correlate::{is_counter, rates, step_in},
     domain::{Incident, Proof, Series, Time, text, text::number},
+    gather::off_thread,
     net::HttpError,
     sources::Prometheus,
 };
@@ -33,7 +34,8 @@ pub(super) fn spec() -> ToolSpec {
 
 /// A line about one series, and how much it deserves to be shown.
 fn summary(series: &Series, end: Time) -> Option<((f32, f64), String)> {
-    let is_rate = series.name.ends_with("_total") && series.samples.len() > 1 && is_counter(series);
+    let is_rate =
+        series.name.ends_with("_total") && series.samples.len() > 1 && is_counter(&series.name, &series.samples);
     let samples = if is_rate { rates(&series.samples) } else { series.samples.clone() };
     let (&(first_at, _), &(last_at, last)) = (samples.first()?, samples.last()?);
     let (low, high) = samples.iter().fold((last, last), |(low, high), sample| (low.min(sample.1), high.max(sample.1)));
@@ -73,23 +75,29 @@ fn can_echo(expr: &str) -> bool {
 }
 
 pub(super) async fn run(
-    server: &Prometheus,
+    servers: Vec<(&str, &Prometheus)>,
     incident: &Incident,
     Arguments { expr, when }: Arguments,
 ) -> Result<Output, ToolError> {
     let window = when.window(incident)?;
-    let reply = match server.range(&expr, window, (window.length() / 120).max(Duration::from_secs(1))).await {
-        Err(error @ HttpError::TooLarge(_)) => {
+    let step = (window.length() / 120).max(Duration::from_secs(1));
+    let (replies, missing) = match from_each(servers, |server| server.range(&expr, window, step)).await {
+        Err(ToolError::Source(error @ HttpError::TooLarge(_))) => {
             return Err(ToolError::Other(format!("{error}; aggregate or add label matchers")));
         }
         reply => reply?,
     };
     let proof = if can_echo(&expr) { Proof::MayEcho } else { Proof::Observed };
     let summarise = move || {
-        let mut lines: Vec<_> = reply.series.iter().filter_map(|series| summary(series, window.end)).collect();
+        let mut lines: Vec<_> =
+            replies.iter().flat_map(|reply| &reply.series).filter_map(|series| summary(series, window.end)).collect();
         lines.sort_by(|(a, _), (b, _)| b.0.total_cmp(&a.0).then(b.1.total_cmp(&a.1)));
-        let warnings: String =
-            reply.warnings.iter().take(3).map(|warning| format!("\nWarning: {}", text::line(warning, 200))).collect();
+        let warnings: String = replies
+            .iter()
+            .flat_map(|reply| &reply.warnings)
+            .take(3)
+            .map(|warning| format!("\nWarning: {}", text::line(warning, 200)))
+            .collect();
         match lines.len() {
             0 => format!("No series matched. That does not mean healthy: check the name with list_metrics.{warnings}"),
             count => format!(
@@ -98,5 +106,5 @@ pub(super) async fn run(
             ),
         }
     };
-    Ok((computed(summarise).await, proof))
+    Ok((off_thread(summarise).await + &missing, proof))
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Output, ToolSpec, snapshots::computed};
+use super::{Output, ToolSpec};
 use crate::domain::{Proof, text};
 
 pub(super) const NAME: &str = "search_runbooks";
@@ -85,7 +85,7 @@ impl Runbooks {
                 Some(format!("{}:\n{}", path.display(), sections[start..].concat().trim()))
             })
         };
-        computed(find).await
+        crate::gather::off_thread(find).await
     }
 
     pub(super) async fn search(&self, Arguments { query }: Arguments) -> Output {
@@ -121,6 +121,6 @@ impl Runbooks {
                 super::listed(found.into_iter().map(|(_, text)| text), 3, "")
             }
         };
-        (computed(search).await, Proof::Observed)
+        (crate::gather::off_thread(search).await, Proof::Observed)
     }
 }

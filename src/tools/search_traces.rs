@@ -3,9 +3,9 @@ use std::{collections::BTreeMap, time::Duration};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Output, ToolError, ToolSpec, When, listed};
+use super::{Output, ToolError, ToolSpec, When, from_each, listed};
 use crate::{
-    correlate::{deepest_failures, self_times},
+    correlate::{SelfTime, deepest_failures, self_times},
     domain::{Incident, Proof, Unit, lenient, text},
     sources::{TraceQuery, TraceStore},
 };
@@ -31,7 +31,11 @@ pub(super) fn spec() -> ToolSpec {
     )
 }
 
-pub(super) async fn run(stores: &[TraceStore], incident: &Incident, arguments: Arguments) -> Result<Output, ToolError> {
+pub(super) async fn run(
+    stores: Vec<(&str, &(dyn TraceStore + 'static))>,
+    incident: &Incident,
+    arguments: Arguments,
+) -> Result<Output, ToolError> {
     let query = TraceQuery {
         service: arguments.service.filter(|service| !service.is_empty()).or(incident.alert.service.clone()),
         window: arguments.when.window(incident)?,
@@ -39,19 +43,17 @@ pub(super) async fn run(stores: &[TraceStore], incident: &Incident, arguments: A
         slower_than: arguments.min_duration_ms.filter(|ms| *ms > 0).map(|ms| Duration::from_millis(ms.into())),
         limit: 20,
     };
-    let mut traces = Vec::new();
-    for store in stores {
-        traces.extend(store.search(&query).await?);
-    }
+    let (traces, missing) = from_each(stores, |store| store.search(&query)).await?;
+    let traces: Vec<_> = traces.into_iter().flatten().collect();
     if traces.is_empty() {
-        return Ok(("No trace matched.".into(), Proof::Observed));
+        return Ok((format!("No trace matched.{missing}"), Proof::Observed));
     }
     let (mut failures, mut times) = (BTreeMap::new(), BTreeMap::new());
     for trace in &traces {
         for (service, span) in deepest_failures(trace) {
             failures.entry((service, &span.operation)).or_insert((0_usize, span, &trace.id)).0 += 1;
         }
-        for (service, span, seconds) in self_times(trace) {
+        for SelfTime { service, span, seconds } in self_times(trace) {
             *times.entry((service, &span.operation)).or_insert(0.0) += f64::from(seconds) / traces.len() as f64;
         }
     }
@@ -71,7 +73,7 @@ pub(super) async fn run(stores: &[TraceStore], incident: &Incident, arguments: A
     let failures = Some(listed(failures, 5, "")).filter(|list| !list.is_empty()).unwrap_or("none".into());
     Ok((
         format!(
-            "{} traces.\nDeepest failing spans:\n{failures}\nMean self time per trace:\n{}",
+            "{} traces.\nDeepest failing spans:\n{failures}\nMean self time per trace:\n{}{missing}",
             traces.len(),
             listed(times, 6, "")
         ),

@@ -180,11 +180,18 @@ fn buttons(view: &View, incident: &Incident, report: &Report) -> Markup {
 
 fn verdict(view: &View, incident: &Incident, written: Option<&Report>) -> Markup {
     use crate::domain::Verdict::{Right, Wrong};
-    let given = incident.feedback.as_ref().filter(|feedback| feedback.judged == incident.root_cause);
+    let given = written.and_then(|report| report.feedback.as_ref());
+    let real_target = given.and_then(|feedback| feedback.real_target.as_ref()).map(|target| target.name());
     html! {
-        @if written.is_some() {
+        @if let Some(report) = written {
             form.card.stack method="post" action={ (view.incident_link(incident.id)) "/feedback" } {
+                input type="hidden" name="generation" value=(report.generation);
                 h2 { (view.t("was_it_right")) }
+                label for="real-target" { (view.t("real_target")) }
+                input #real-target name="real_target" list="suspect-names" maxlength="200" value=[real_target];
+                datalist #suspect-names {
+                    @for suspect in &report.correlation.suspects { option value=(suspect.target.name()) {} }
+                }
                 label for="real-cause" { (view.t("real_cause")) }
                 textarea #real-cause name="real_cause" maxlength="2000" rows="2" { (given.and_then(|feedback| feedback.real_cause.as_deref()).unwrap_or_default()) }
                 div.choices {
