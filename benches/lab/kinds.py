@@ -202,7 +202,7 @@ def descriptor_leak(shop: Shop) -> None:
 
 @kind(
     rules.LATENCY,
-    ["price-crawler"],
+    ["price-crawler", "storefront"],  # A surge is named by its client, or by where it enters.
     "One client, a price crawler, multiplies the shop's traffic with searches, which queue up in catalog.",
     r"surge|flood|hammer|multipl(y|ie)|"
     + near(r"traffic|requests\b|request rate|\bload\b|searches", r"spike|jump|\brose\b|increas|\bmore\b|times|grew"),

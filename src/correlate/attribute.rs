@@ -29,6 +29,7 @@ const SUMMARY: usize = 200;
 /// For the resource that the alert is about, and for other signs then.
 const ON_TOPIC: f32 = 1.3;
 const OFF_TOPIC: f32 = 0.6;
+const A_GIVEN: f32 = 0.4;
 /// What is left of the errors and latency of a service that is hardly called, and the part of a busy one's traffic at
 /// which it has got half of the rest back.
 const IDLE: f32 = 0.4;
@@ -97,6 +98,11 @@ impl<'a> Scales<'a> {
             Some(Role::Proxy) if is_a_symptom => PROXY,
             _ => 1.0,
         };
+        // Any process that starts takes memory and opens files.
+        let is_a_given = weighed.clue.signal.before == Some(0.0)
+            && matches!(kind, Kind::Memory | Kind::Saturation)
+            && weighed.track.is_some_and(|track| track.owner.target.cmd.is_some());
+        let topical = if is_a_given && self.resource != Some(kind) { topical * A_GIVEN } else { topical };
         let measured = weighed.track.filter(|_| is_a_symptom).and_then(|track| track.owner.target.service.as_deref());
         topical * role * measured.and_then(|service| self.busyness.get(service)).unwrap_or(&1.0)
     }
@@ -110,7 +116,16 @@ impl<'a> Scales<'a> {
         let nature = weights::of_kind(clue.signal.kind);
         let is_a_named_call = clue.caller.is_some() && nature.family == Family::Slow;
         let weight = clue.strength * if is_a_named_call { NAMED_CALL } else { nature.weight };
-        Weighed { entity: self.map.entity(&clue.target), track, family: nature.family, weight, is_undated: false, clue }
+        Weighed {
+            entity: self.map.entity(&clue.target),
+            track,
+            family: nature.family,
+            weight,
+            is_undated: false,
+            is_shared: false,
+            restates_the_alert: false,
+            clue,
+        }
     }
 
     fn finish(&self, mut weighed: Weighed<'a>) -> Weighed<'a> {
@@ -162,7 +177,7 @@ impl<'a> Scales<'a> {
         let other = blamed.or_else(|| self.map.named_in(&trend.said, &own.entity)).filter(|other| *other != own.entity);
         let mut lent = other.map(|other| self.lend(&own, other, own.weight * NAMED_SHARE));
         if let Some(lent) = &mut lent {
-            own.weight *= WRITERS_SHARE;
+            (own.weight, own.is_shared) = (own.weight * WRITERS_SHARE, true);
             // The exception is the writer's way of saying so.
             (own.clue.signal.mechanism, lent.clue.signal.mechanism) = (None, None);
         }

@@ -31,6 +31,10 @@ pub struct Weighed<'a> {
     pub weight: f32,
     /// Whether its onset is only where the data begins.
     pub is_undated: bool,
+    /// Whether it has been shared with a service that it names.
+    pub is_shared: bool,
+    /// Whether it is a check of what the alert itself watches.
+    pub restates_the_alert: bool,
 }
 
 impl Weighed<'_> {
@@ -83,6 +87,11 @@ impl<'a> Candidate<'a> {
 
     pub fn strongest(&self, family: Family) -> f32 {
         self.clues.iter().filter(|clue| clue.family == family).map(|clue| clue.weight).fold(0.0, f32::max)
+    }
+
+    /// The weight of what is plainly broken or dead.
+    pub fn hard_evidence(&self) -> f32 {
+        self.strongest(Family::Broken).max(self.strongest(Family::Death))
     }
 
     pub fn trouble(&self) -> f32 {

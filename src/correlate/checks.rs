@@ -1,6 +1,6 @@
 //! States that are wrong in themselves, as the knowledge files define them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Clue, owner::Naming, shift::saturating, tracks::Table};
 use crate::{
@@ -134,5 +134,17 @@ pub fn findings(table: &Table<'_>, step: u32) -> Vec<Finding> {
     times.reverse();
     let examination = Examination { table, grid: Grid { series: table.series, times, step } };
     let checks = table.knowledge.systems().flat_map(|system| system.checks.iter().map(move |check| (system, check)));
-    checks.flat_map(|(system, check)| examination.findings(system, check)).collect()
+    let mut findings: Vec<_> = checks.flat_map(|(system, check)| examination.findings(system, check)).collect();
+    use_the_first_words(&mut findings);
+    findings
+}
+
+/// A file lists its most telling check first. It speaks for all that find the same fault at the same time.
+fn use_the_first_words(findings: &mut [Finding]) {
+    let mut first = BTreeMap::new();
+    for Finding { clue: Clue { target, signal, held_until, .. }, is_notice, .. } in findings {
+        let fault = (target.clone(), signal.kind, signal.mechanism, *held_until, *is_notice);
+        (signal.says, signal.advice) =
+            first.entry(fault).or_insert_with(|| (signal.says.clone(), signal.advice.clone())).clone();
+    }
 }

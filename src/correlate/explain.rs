@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    Graph,
+    Graph, Map,
     candidate::{Candidate, Candidates, Weighed},
-    weights::Family,
+    weights::{Family, NAMED},
 };
 use crate::domain::{Kind, Mechanism, Target};
 
@@ -15,6 +15,8 @@ const MOST_TROUBLED: usize = 200;
 const MOST_HOPS: usize = 5;
 /// Trouble of another sort explains less, and so does each hop further away.
 const OTHER_SORT: f32 = 0.7;
+/// A known fault explains more than its weight says.
+const KNOWN_FAULT: f32 = 1.6;
 const EACH_HOP: f32 = 0.85;
 /// An explanation is whole once it has this part of the weight of what it explains, and is past the noise.
 const AS_TROUBLED: f32 = 0.8;
@@ -54,14 +56,16 @@ impl Trouble {
         let [broken, death, resource, failing, slow] =
             [Family::Broken, Family::Death, Family::Resource, Family::Failing, Family::Slow]
                 .map(|family| candidate.strongest(family));
-        Self { stopped: broken.max(death), resource, failing, slow }
+        Self { stopped: death.max(KNOWN_FAULT * broken), resource, failing, slow }
     }
 
     /// How much of a caller's clue it can account for.
     fn bearing_on(&self, clue: &Weighed<'_>) -> f32 {
         let (same, other) = match clue.family {
             // A full pool can come from a slow callee. Any other known fault only from a fault.
-            Family::Broken if clue.kind() != Kind::Saturation => return self.stopped,
+            Family::Broken if clue.kind() != Kind::Saturation && clue.mechanism() != Some(Mechanism::LimitReached) => {
+                return self.stopped;
+            }
             Family::Failing => (self.failing, self.slow),
             _ => (self.slow, self.failing),
         };
@@ -131,6 +135,7 @@ pub fn by_tenants(candidates: &mut Candidates<'_>) {
     for (entity, candidate) in candidates.iter_mut().filter(|(entity, _)| entity.is_host() || entity.file.is_some()) {
         let is_load = |clue: &&mut Weighed<'_>| {
             clue.family == Family::Resource
+                || clue.restates_the_alert
                 || entity.is_host() && matches!(clue.kind(), Kind::Oom | Kind::Cpu | Kind::Memory)
         };
         for clue in candidate.clues.iter_mut().filter(is_load) {
@@ -138,7 +143,7 @@ pub fn by_tenants(candidates: &mut Candidates<'_>) {
             else {
                 continue;
             };
-            let share = share(*shown, AS_LOADED * clue.weight);
+            let share = share(*shown, if clue.restates_the_alert { NAMED } else { AS_LOADED * clue.weight });
             if share > SYMPTOM {
                 candidate.explained_by = Some(tenant.clone());
             }
@@ -149,12 +154,45 @@ pub fn by_tenants(candidates: &mut Candidates<'_>) {
     lend(candidates, support);
 }
 
+/// A process that takes a host's processors slows the services beside it.
+pub fn by_neighbours(candidates: &mut Candidates<'_>, map: &Map) {
+    let hogs = heaviest_tenants(candidates)
+        .into_iter()
+        .filter(|((_, kind), (_, tenant))| *kind == Kind::Cpu && tenant.service.is_none());
+    for ((host, _), (load, hog)) in hogs.collect::<Vec<_>>() {
+        let is_beside = |entity: &Target| entity.service.is_some() && map.hosts_of(entity).any(|own| *own == host);
+        let is_only_slow = |candidate: &Candidate<'_>| {
+            candidate.strongest(Family::Slow)
+                >= NOISE.max(candidate.hard_evidence()).max(candidate.strongest(Family::Resource))
+        };
+        let slowed: Vec<_> = candidates
+            .iter_mut()
+            .filter(|(entity, candidate)| {
+                is_beside(entity) && is_only_slow(candidate) && candidate.explained_by.is_none()
+            })
+            .collect();
+        // One slow service may have a reason of its own.
+        let share = share(load, NAMED / AS_TROUBLED) * if slowed.len() >= SEVERAL { 1.0 } else { AS_LOADED };
+        let mut lent = 0.0;
+        for (_, candidate) in slowed {
+            lent += share * candidate.strongest(Family::Slow);
+            candidate
+                .clues
+                .iter_mut()
+                .filter(|clue| clue.family == Family::Slow)
+                .for_each(|clue| clue.weight *= 1.0 - TAKEN_BY_TENANT * share);
+            candidate.explained_by = (share > SYMPTOM).then(|| hog.clone());
+        }
+        lend(candidates, [(&hog, lent)]);
+    }
+}
+
 /// Load travels down: what a surge's service calls is busy because of it.
 pub fn by_surges(candidates: &mut Candidates<'_>, graph: &Graph<Target>) {
     let surges = candidates.values().flat_map(|candidate| &candidate.clues).filter(|clue| clue.kind() == Kind::Surge);
     let surges: Vec<_> = surges.map(|surge| (surge.entity.clone(), surge.weight)).collect();
     for (source, surge) in &surges {
-        let (share, mut lent) = (share(*surge, crate::correlate::weights::NAMED / AS_LOADED), 0.0);
+        let (share, mut lent) = (share(*surge, NAMED / AS_LOADED), 0.0);
         for reached in graph.dependencies(source, MOST_HOPS) {
             let Some(candidate) = candidates.get_mut(reached.node) else { continue };
             lent += share * candidate.trouble();
@@ -175,7 +213,10 @@ pub fn by_surges(candidates: &mut Candidates<'_>, graph: &Graph<Target>) {
 pub fn by_network(candidates: &mut Candidates<'_>, times_itself: &BTreeSet<Target>) {
     let mut delayed: BTreeMap<Target, Vec<Weighed<'_>>> = BTreeMap::new();
     for (_, candidate) in candidates.iter_mut().filter(|(entity, _)| times_itself.contains(entity)) {
-        let own = candidate.clues.iter().filter(|clue| clue.clue.caller.is_none() && clue.family != Family::Background);
+        let own = candidate.clues.iter().filter(|clue| {
+            clue.clue.caller.is_none()
+                && (matches!(clue.family, Family::Slow | Family::Broken | Family::Death) || clue.kind() == Kind::Cpu)
+        });
         let own = own.map(|clue| clue.weight).fold(0.0, f32::max);
         let is_on_the_way =
             |clue: &&mut Weighed<'_>| clue.family == Family::Slow && clue.weight >= NOISE && own < CALM * clue.weight;

@@ -244,7 +244,7 @@ fn tidy(text: &str) -> String {
             r"([A-Za-z_.-]*(?i-u:id)[:=] ?)?(?-u:\b)([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{16,})(?-u:\b)";
         pattern(&format!(r"\x1b\[[0-9;]*m|{time}|{id}|\[[0-9]{{2,}}\]"))
     });
-    text::line(&NOISE.replace_all(text, " "), usize::MAX)
+    text::line(NOISE.replace_all(text, " ").trim_start_matches([' ', ':']), usize::MAX)
 }
 
 impl Read<'_> {

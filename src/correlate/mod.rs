@@ -9,6 +9,7 @@ mod candidate;
 mod checks;
 mod explain;
 mod graph;
+mod judge;
 pub mod lines;
 mod logs;
 mod map;
@@ -28,6 +29,7 @@ mod traces;
 mod tracks;
 mod traffic;
 mod units;
+mod unseen_calls;
 mod weights;
 
 use std::sync::Arc;
@@ -80,7 +82,7 @@ pub fn conclude(question: &Question, observed: &[Arc<Observations>], knowledge: 
     let firing = rule.as_ref().map(|rule| rule.firing(question));
     let map = Map::draw(question, observed, knowledge);
     let began = firing.as_ref().and_then(|firing| firing.since);
-    let ranked = rank::rank(&rank::Inquiry { question, observed, knowledge, map: &map, rule: rule.as_ref(), began });
+    let ranked = rank::Inquiry { question, observed, knowledge, map: &map, rule: rule.as_ref(), began }.rank();
 
     let origins = || observed.iter().map(|observations| &observations.origin);
     let start = origins().map(|origin| origin.window.start).next().unwrap_or(question.window.start);

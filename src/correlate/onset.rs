@@ -1,7 +1,11 @@
 //! When the trouble began, and how well a clue's timing fits that.
 
-use super::{candidate::Weighed, weights::Family};
-use crate::domain::{Kind, Target, Time};
+use super::{
+    candidate::Weighed,
+    map::Links,
+    weights::{self, Family},
+};
+use crate::domain::{Kind, Time};
 
 /// In seconds: the lead at which a sign counts by about half.
 const CHANGE_LEAD: f32 = 420.0;
@@ -71,7 +75,7 @@ impl Timing {
 
 /// What a vote on the onset goes by.
 pub struct Ballot<'a> {
-    pub subject: Option<&'a Target>,
+    pub links: &'a Links<'a>,
     pub fired_at: Time,
     /// When the alert's own series crossed its threshold.
     pub began: Option<Time>,
@@ -86,7 +90,10 @@ impl Ballot<'_> {
             Some(_) => PATIENCE_WITH_SYMPTOM,
             None => PATIENCE,
         };
-        let standing = if self.subject == Some(&weighed.entity) { SUBJECTS_VOTE } else { 1.0 };
+        let standing = match self.links.of(&weighed.entity) {
+            _ if self.links.subject() == Some(&weighed.entity) => SUBJECTS_VOTE,
+            link => weights::relevance(link).powi(2),
+        };
         weighed.weight.powf(DAMPING) * standing * fade(age, patience, 0.0)
     }
 

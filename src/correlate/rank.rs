@@ -7,14 +7,16 @@ use super::{
     attribute::Scales,
     candidate::{Candidate, Candidates, Weighed},
     explain,
+    judge::{Circumstances, Scored},
     map::{Link, Links},
     onset::{Ballot, Timing},
-    shift, suspect,
+    shift, suspect, topic,
     tracks::Track,
-    weights::{self, CHANGED, Family, NAMED},
+    unseen_calls,
+    weights::{self, CHANGED, Family},
 };
 use crate::{
-    domain::{Correlation, Edge, Kind, Suspect, Target, Time},
+    domain::{Correlation, Edge, Kind, Target, Time},
     knowledge::Knowledge,
     scene::Question,
 };
@@ -25,25 +27,17 @@ const CHANGES: usize = 20;
 const WITH_CALLS: usize = 4;
 /// In seconds.
 const LEAST_BLUR: f32 = 30.0;
+const TOGETHER: f32 = 5.0;
 const GAPS_MEASURED: usize = 4;
-/// Raw scores: of a suspect that is listed at all, of a symptom that counts, and of what is named without a link.
+/// Raw scores: of a suspect that is listed at all, and of a symptom that counts.
 const LISTED: f32 = 0.1;
 const SYMPTOM: f32 = 1.0;
-const NAMED_WITHOUT_LINK: f32 = 3.5;
+
 /// That the alerting service is slow or failing is the alert itself, and no news.
 const THE_ALERT_ITSELF: f32 = 0.75;
+/// For a service with no link to the alert, whose only trouble is a queue or a pool of its own.
+const KEEPS_TO_ITSELF: f32 = 0.3;
 const ROUTINE: f32 = 0.25;
-/// The confidence of a tie, what a clear lead adds, and the most that a ranking can know.
-const TIED: f32 = 0.6;
-const CLEAR_LEAD: f32 = 0.6;
-const SUREST: f32 = 0.9;
-/// The most where nothing links the suspect to the alert: if both went wrong together, and otherwise.
-const COINCIDING: f32 = 0.65;
-const UNLINKED: f32 = 0.45;
-/// Below the threshold: for each point of raw score, and for a clear lead.
-const WEAK: f32 = 0.15;
-const WEAK_LEAD: f32 = 0.2;
-const WEAKEST_NAMED: f32 = 0.4;
 
 pub struct Inquiry<'a> {
     pub question: &'a Question,
@@ -55,15 +49,11 @@ pub struct Inquiry<'a> {
     pub began: Option<Time>,
 }
 
-struct Scored<'a> {
-    entity: Target,
-    candidate: Candidate<'a>,
-    link: Link,
-    score: f32,
-}
-
-fn is_symptom(clue: &Weighed<'_>) -> bool {
-    matches!(clue.family, Family::Failing | Family::Slow) && clue.weight >= SYMPTOM
+/// The subject's own errors and slowness.
+fn symptoms<'a, 'b>(clues: &'b [Weighed<'a>], links: &Links<'_>) -> Vec<&'b Weighed<'a>> {
+    let is_symptom =
+        |clue: &&Weighed<'_>| matches!(clue.family, Family::Failing | Family::Slow) && clue.weight >= SYMPTOM;
+    clues.iter().filter(|clue| Some(&clue.entity) == links.subject()).filter(is_symptom).collect()
 }
 
 impl Inquiry<'_> {
@@ -127,6 +117,7 @@ impl Inquiry<'_> {
         explain::by_network(candidates, &self.timing_themselves());
         explain::by_surges(candidates, graph);
         explain::by_dependencies(candidates, graph);
+        explain::by_neighbours(candidates, self.map);
         explain::by_tenants(candidates);
         let alerting = subject
             .and_then(|subject| candidates.get_mut(subject))
@@ -141,8 +132,23 @@ impl Inquiry<'_> {
     fn score<'a>(&self, candidates: Candidates<'a>, links: &Links<'_>) -> Vec<Scored<'a>> {
         let score = |(entity, candidate): (Target, Candidate<'a>)| {
             let link = links.of(&entity);
-            let relevance = if link == Link::Possible && !links.has_subject() { 1.0 } else { weights::relevance(link) };
-            Scored { score: candidate.score(self.map.is_observed(&entity)) * relevance, entity, candidate, link }
+            let reaches_out = |clue: &Weighed<'_>| {
+                clue.weight >= SYMPTOM
+                    && !matches!(clue.family, Family::Changed | Family::Background)
+                    && (clue.kind() != Kind::Saturation || clue.family == Family::Broken)
+            };
+            let relevance = match link {
+                Link::Possible if !links.has_subject() => 1.0,
+                Link::Possible | Link::Unrelated if !candidate.clues.iter().any(reaches_out) => KEEPS_TO_ITSELF,
+                link => weights::relevance(link),
+            };
+            Scored {
+                score: candidate.score(self.map.is_observed(&entity)) * relevance,
+                is_unlinked: !link.is_known() && links.has_subject(),
+                entity,
+                candidate,
+                link,
+            }
         };
         let mut scored: Vec<_> = candidates.into_iter().map(score).filter(|it| it.score >= LISTED).collect();
         scored.sort_by(|a, b| b.score.total_cmp(&a.score));
@@ -171,71 +177,61 @@ impl Inquiry<'_> {
     }
 }
 
-/// Whether the first suspect is named, and the chance that it is the cause.
-fn judge(scored: &[Scored<'_>], coincides: bool) -> (bool, f32) {
-    let Some(first) = scored.first() else { return (false, 0.0) };
-    let lead = 1.0 - scored.get(1).map_or(0.0, |second| second.score) / first.score;
-    let (needed, most) = match first.link {
-        Link::Path | Link::Host => (NAMED, SUREST),
-        Link::Possible | Link::SharedHost | Link::Caller if coincides => (NAMED, COINCIDING),
-        _ => (NAMED_WITHOUT_LINK, UNLINKED),
-    };
-    match first.score >= needed {
-        true => (true, (TIED + CLEAR_LEAD * lead).min(most)),
-        false => (false, (WEAK * first.score + WEAK_LEAD * lead).min(WEAKEST_NAMED)),
-    }
-}
-
-pub fn rank(inquiry: &Inquiry<'_>) -> Correlation {
-    let Inquiry { question, map, began, .. } = *inquiry;
-    let (scales, mut graph) = (Scales::new(inquiry), map.graph.clone());
-    let mut clues = scales.own_clues();
-    let states = inquiry.states(&scales, &clues, &mut graph);
-    clues.extend(states.faults.into_iter().chain(inquiry.surges(&scales)));
-    let links = map.links(&graph);
-    let (subject, step) = (links.subject(), inquiry.sampling());
-    let blur = step.max(LEAST_BLUR);
-    let nearby =
-        clues.iter().filter(|clue| !matches!(links.of(&clue.entity), Link::OtherCluster | Link::OtherNamespace));
-    let onset = Ballot { subject, fired_at: question.fired_at, began, blur }.onset(nearby);
-    if let Some(onset) = onset {
-        clues.extend(scales.clues_from(onset, onset - Duration::from_secs_f32(step.max(1.0))));
+impl<'a> Inquiry<'a> {
+    /// Adds the calls that only the clues show. Returns the links as they were without them.
+    fn infer_calls(&self, clues: &[Weighed<'a>], graph: &mut Graph<Target>) -> Links<'a> {
+        let (known, together) = (self.map.links(graph), Duration::from_secs_f32(TOGETHER + 2.0 * self.sampling()));
+        unseen_calls::infer(clues, self.map, &known, together)
+            .into_iter()
+            .for_each(|(caller, callee)| graph.add(caller, callee));
+        known
     }
 
-    let symptoms: Vec<_> = clues.iter().filter(|clue| Some(&clue.entity) == subject && is_symptom(clue)).collect();
-    let is_routine = symptoms.iter().any(|clue| clue.track.is_some_and(|track| track.is_routine));
-    let timing =
-        Timing { onset: onset.or(began).unwrap_or(question.fired_at), ongoing_at: inquiry.ongoing_at(&symptoms), blur };
-    // Without a sign of when the alert's own trouble began, any other trouble is as likely to be chance.
-    let is_by_the_clock = inquiry.rule.is_some_and(|rule| rule.counts_time);
-    let coincides = !is_by_the_clock && (began.is_some() || !symptoms.is_empty() || !links.has_subject());
-    let mut candidates = inquiry.candidates(clues, timing, is_routine);
-    inquiry.explain(&mut candidates, &graph, subject);
-    let scored = inquiry.score(candidates, &links);
+    /// Finds the onset, and adds what a second look from there shows.
+    fn date(&self, scales: &Scales<'a>, clues: &mut Vec<Weighed<'a>>, links: &Links<'_>) -> (Option<Time>, Timing) {
+        let (step, fired_at) = (self.sampling(), self.question.fired_at);
+        let blur = step.max(LEAST_BLUR);
+        let onset = Ballot { links, fired_at, began: self.began, blur }.onset(clues.iter());
+        clues.extend(
+            onset
+                .into_iter()
+                .flat_map(|onset| scales.clues_from(onset, onset - Duration::from_secs_f32(step.max(1.0)))),
+        );
+        let ongoing_at = self.ongoing_at(&symptoms(clues, links));
+        (onset, Timing { onset: onset.or(self.began).unwrap_or(fired_at), ongoing_at, blur })
+    }
 
-    let notice = states.notice.and_then(|notice| {
-        let (weight, candidate) = (notice.weight, Candidate { clues: vec![notice], ..Candidate::default() });
-        suspect::describe(candidate, weight, map)
-    });
-    let (is_named, confidence) = judge(&scored, coincides);
-    let stands_out = is_named
-        && notice.is_none()
-        && !(is_by_the_clock && scored.first().is_some_and(|first| !first.link.is_known()));
-    let edges = inquiry.affected_calls(&graph, subject, &scored);
-    let describe = |it: Scored<'_>| {
-        Some(Suspect {
-            unlinked: !it.link.is_known() && links.has_subject(),
-            ..suspect::describe(it.candidate, it.score, map)?
-        })
-    };
-    Correlation {
-        stands_out,
-        suspect_confidence: weights::hundredths(if stands_out { confidence } else { confidence.min(WEAKEST_NAMED) }),
-        onset: onset.filter(|_| stands_out),
-        changes: question.changes.iter().take(CHANGES).cloned().collect(),
-        suspects: scored.into_iter().filter_map(describe).collect(),
-        edges,
-        notice,
-        ..Correlation::default()
+    pub fn rank(&'a self) -> Correlation {
+        let (map, scales, mut graph) = (self.map, Scales::new(self), self.map.graph.clone());
+        let mut clues = scales.own_clues();
+        let states = self.states(&scales, &clues, &mut graph);
+        clues.extend(states.faults.into_iter().chain(self.surges(&scales)));
+        let known = self.infer_calls(&clues, &mut graph);
+        let links = map.links(&graph);
+        let (onset, timing) = self.date(&scales, &mut clues, &links);
+        let symptoms = symptoms(&clues, &links);
+        let is_routine = symptoms.iter().any(|clue| clue.track.is_some_and(|track| track.is_routine));
+        let is_dated = self.began.is_some() || !symptoms.is_empty() || !links.has_subject();
+
+        let mut candidates = self.candidates(clues, timing, is_routine);
+        self.explain(&mut candidates, &graph, links.subject());
+        let scored = self.score(candidates, &links);
+        let circumstances = Circumstances {
+            is_dated,
+            is_by_the_clock: topic::is_about_age(&self.question.alert, self.rule),
+
+            is_inferred: scored.first().is_some_and(|first| !known.of(&first.entity).is_known()),
+        };
+        let judgement = circumstances.judge(&scored, states.notice);
+        Correlation {
+            stands_out: judgement.is_named,
+            suspect_confidence: weights::hundredths(judgement.confidence),
+            notice: judgement.notice.and_then(|notice| suspect::describe(notice, map)),
+            onset: onset.filter(|_| judgement.is_named),
+            changes: self.question.changes.iter().take(CHANGES).cloned().collect(),
+            edges: self.affected_calls(&graph, links.subject(), &scored),
+            suspects: scored.into_iter().filter_map(|it| suspect::describe(it, map)).collect(),
+            ..Correlation::default()
+        }
     }
 }

@@ -201,7 +201,8 @@ fn judge(points: &[Point], split: usize, gauge: Gauge, scratch: &mut Vec<f32>) -
     ];
     let strength = magnitude(size) * certainties.iter().product::<f32>();
     let until = points.iter().rfind(|point| is_off(point.1, STILL_OFF))?.0;
-    strength.is_finite().then_some(Shift { at: points[split].0, until, before, after, strength })
+    let at = points[split..].iter().find(|point| is_off(point.1, STILL_OFF))?.0;
+    strength.is_finite().then_some(Shift { at, until, before, after, strength })
 }
 
 /// Steady growth, which has no step to find. It starts where the series last stood at its old level.

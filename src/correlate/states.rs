@@ -68,17 +68,22 @@ impl Inquiry<'_> {
         {
             let mut state = scales.finding(from, finding);
             let (is_watched, is_subject) = (self.is_watching(finding), self.may_be_about(&state));
+            state.restates_the_alert = is_watched && is_subject;
             if finding.is_notice {
                 let is_better =
                     states.notice.as_ref().is_none_or(|known| known.entity != self.map.entity(&self.map.subject));
-                states.notice = (is_watched && is_subject && is_better).then_some(state).or(states.notice);
+                states.notice = (state.restates_the_alert && is_better).then_some(state).or(states.notice);
                 continue;
             }
             let writers: Vec<_> = lines.iter().filter(|line| self.confirms(line, &state)).collect();
-            writers.iter().for_each(|line| graph.add(line.entity.clone(), state.entity.clone()));
+            // Where the full volume is the alert, whoever writes to it is no mere victim.
+            writers
+                .iter()
+                .filter(|_| !state.restates_the_alert)
+                .for_each(|line| graph.add(line.entity.clone(), state.entity.clone()));
             state.weight *= match finding.is_old {
+                _ if state.restates_the_alert => 1.0,
                 _ if !writers.is_empty() => CONFIRMED,
-                true if is_watched && is_subject => 1.0,
                 true if self.began.is_none() && state.entity == self.map.entity(&self.map.subject) => OLD_ON_SUBJECT,
                 true => OLD,
                 false => 1.0,

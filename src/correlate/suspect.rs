@@ -1,7 +1,8 @@
 //! A candidate as a report shows it: which of its clues lead, and what they say of the mechanism.
 
 use super::{
-    candidate::{Candidate, Weighed},
+    candidate::Weighed,
+    judge::Scored,
     map::Map,
     tracks::chart_samples,
     weights::{self, Family},
@@ -21,6 +22,8 @@ const TIMELY_CHANGE: f32 = 0.6;
 enum Standing {
     Check,
     KnownLine,
+    /// That it is down, which a line may say more about.
+    Silence,
     /// Between a resource and the slowness that it brings, the resource is the news.
     Resource,
     Exception,
@@ -29,14 +32,16 @@ enum Standing {
     Other,
 }
 
-fn standing(clue: &Weighed<'_>, strongest: f32) -> Standing {
+fn standing(clue: &Weighed<'_>, strongest: f32, raises: bool) -> Standing {
     let part = clue.weight / strongest;
     match (clue.family, clue.mechanism()) {
         (Family::Changed, _) if clue.weight >= TIMELY_CHANGE => Standing::Change,
         _ if part < FAULT_LEADS => Standing::Other,
-        (Family::Broken, Some(mechanism)) if weights::is_an_outcome(mechanism) => Standing::Outcome,
         (Family::Broken, _) if clue.kind() == Kind::Logs => Standing::KnownLine,
+        (Family::Broken, Some(mechanism)) if weights::is_an_outcome(mechanism) => Standing::Outcome,
+        (Family::Broken, Some(Mechanism::Down)) => Standing::Silence,
         (Family::Broken, _) => Standing::Check,
+        (Family::Death, _) if clue.kind() == Kind::Restart && raises => Standing::Change,
         (Family::Death | Family::Resource, _) if part >= RESOURCE_LEADS && clue.kind() != Kind::Saturation => {
             Standing::Resource
         }
@@ -47,16 +52,21 @@ fn standing(clue: &Weighed<'_>, strongest: f32) -> Standing {
     }
 }
 
-pub fn describe(candidate: Candidate<'_>, score: f32, map: &Map) -> Option<Suspect> {
+pub fn describe(Scored { candidate, score, is_unlinked, .. }: Scored<'_>, map: &Map) -> Option<Suspect> {
     let mut clues = candidate.clues;
     clues.sort_by(|a, b| b.weight.total_cmp(&a.weight));
     let strongest = clues.first()?.weight;
-    clues.retain(|clue| clue.weight >= SHOWN * strongest || standing(clue, strongest) == Standing::Change);
-    clues.sort_by_key(|clue| standing(clue, strongest));
+    // What fails after a restart says more than the restart.
+    let raises = clues
+        .iter()
+        .any(|clue| clue.mechanism() == Some(Mechanism::Exception) && clue.weight >= FAULT_LEADS * strongest);
+    let standing = |clue: &Weighed<'_>| standing(clue, strongest, raises);
+    clues.retain(|clue| clue.weight >= SHOWN * strongest || standing(clue) == Standing::Change);
+    clues.sort_by_key(standing);
     let lead = clues.first()?;
-    let is_after_a_change = clues.iter().any(|clue| {
-        standing(clue, strongest) == Standing::Change && matches!(clue.kind(), Kind::Change | Kind::Rollout)
-    });
+    let is_after_a_change = clues
+        .iter()
+        .any(|clue| standing(clue) == Standing::Change && matches!(clue.kind(), Kind::Change | Kind::Rollout));
     let blames_the_change = is_after_a_change && lead.family != Family::Broken;
     let chart = clues.iter().find_map(|clue| clue.track);
     // A caller's view names no replica, and an entity's own clue may.
@@ -75,7 +85,7 @@ pub fn describe(candidate: Candidate<'_>, score: f32, map: &Map) -> Option<Suspe
             .then_some(Mechanism::BadChange)
             .or(lead.mechanism())
             .or(weights::implied_by(lead.kind())),
-        unlinked: false,
+        unlinked: is_unlinked,
         signals: clues.into_iter().take(MOST_SIGNALS).map(|clue| clue.clue.signal).collect(),
     })
 }

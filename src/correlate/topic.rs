@@ -19,6 +19,8 @@ const RESOURCES: [(&str, Kind); 7] = [
     ("disk", Kind::DiskIo),
 ];
 
+const AGE: [&str; 4] = ["old", "stale", "overdue", "age"];
+
 /// `HighCPUUsage` and `high_cpu_usage` have the same words.
 pub fn words(name: &str) -> Vec<String> {
     heck::ToSnakeCase::to_snake_case(name).split('_').map(String::from).collect()
@@ -31,6 +33,12 @@ pub fn resource(alert: &Alert, rule: Option<&Rule>, knowledge: &Knowledge) -> Op
     let measured =
         rule.iter().flat_map(|rule| &rule.metrics).filter_map(|metric| knowledge.rows(metric).usual()?.row().kind);
     named.chain(measured).find(|kind| weights::of_kind(*kind).family == Family::Resource)
+}
+
+/// Whether the alert would have fired with time alone.
+pub fn is_about_age(alert: &Alert, rule: Option<&Rule>) -> bool {
+    let says_so = || words(&alert.rule).iter().any(|word| AGE.contains(&word.as_str()) || word.starts_with("expir"));
+    rule.is_some_and(|rule| rule.counts_time) || says_so()
 }
 
 #[cfg(test)]

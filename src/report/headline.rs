@@ -50,6 +50,12 @@ fn phrase(signal: &Signal, locale: &Locale) -> String {
         (_, Some(Mechanism::Exception), _) => {
             signal.quote.as_ref().map(|error| locale.fill("why.raises", &[("error", error)]))
         }
+        (Kind::Logs, ..) => signal
+            .quote
+            .as_ref()
+            .zip(signal.after)
+            .map(|(line, rate)| locale.fill("why.logs", &[("line", line), ("rate", &signal.unit.show(rate))]))
+            .filter(|_| signal.seen_by.is_none()),
         _ => None,
     };
     let needs_its_name = signal.title.is_none() && matches!(signal.kind, Kind::Other | Kind::Saturation);
@@ -78,7 +84,10 @@ fn why(Suspect { signals, .. }: &Suspect, locale: &Locale) -> String {
     phrases.dedup();
     let why = text::line(&phrases.join("; "), LONGEST_WHY);
     // A change is part of the story even where another signal is stronger.
-    let is_event = |other: &&Signal| other.kind == Kind::NewLogs && other.after.is_none();
+    let is_event = |other: &&Signal| {
+        other.kind == Kind::NewLogs && other.after.is_none()
+            || other.kind == Kind::Restart && lead.mechanism == Some(Mechanism::Exception)
+    };
     match others
         .iter()
         .filter(|other| is_change(other))

@@ -160,7 +160,14 @@ impl Map {
         let named = |(place, word): (usize, &&str)| {
             let before = place.checked_sub(1).and_then(|place| words.get(place));
             let is_an_address = word.contains("://") || without_port(word) != *word || word.contains(".svc");
-            let entity = if is_an_address { self.at_address(word, writer) } else { self.known(word, writer) }?;
+            // A client library is often named after its system, as in `redis.exceptions.TimeoutError`.
+            let of_library =
+                || word.split('.').filter_map(|part| self.known(part, writer)).find(|entity| self.is_store(entity));
+            let entity = if is_an_address {
+                self.at_address(word, writer)
+            } else {
+                self.known(word, writer).or_else(of_library)
+            }?;
             let is_call = is_among(before, BEFORE_A_CALLEE) || is_among(words.get(place + 1), AFTER_A_CALLEE);
             let is_clear = is_an_address
                 || is_call
@@ -244,6 +251,8 @@ impl Map {
             self.systems_of(callee).any(|system| system.clients.as_ref().is_some_and(|it| it.fits(metric)))
         };
         let stores: Vec<_> = self.graph.callees(caller).filter(is_its_client).collect();
-        if stores.is_empty() { self.graph.callees(caller).collect() } else { stores }
+        let is_over_http = metric.split('_').any(|word| ["http", "rpc", "grpc", "request", "requests"].contains(&word));
+        let others = self.graph.callees(caller).filter(|callee| !is_over_http || !self.is_store(callee));
+        if stores.is_empty() { others.collect() } else { stores }
     }
 }

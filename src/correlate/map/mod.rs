@@ -150,6 +150,8 @@ impl Map {
         let is_meant = system.role != Some(Role::Observer)
             || system.is_called(service)
             || service.split('-').next().is_some_and(|first| system.is_called(first));
+        let is_meant =
+            is_meant && (system.role != Some(Role::Observer) || !self.systems.contains_key(self.name(service)));
         let known = self.systems.entry(self.name(service).to_owned()).or_default();
         known.extend((is_meant && !known.iter().any(|it| Arc::ptr_eq(it, system))).then(|| system.clone()));
     }
@@ -218,7 +220,8 @@ impl Map {
     }
 
     pub(super) fn role(&self, entity: &Target) -> Option<Role> {
-        self.systems_of(entity).find_map(|system| system.role)
+        // An exporter's name may have become that of the system which it reports.
+        self.systems_of(entity).find_map(|system| system.role.filter(|_| !self.is_store(entity)))
     }
 
     /// A database, a cache or a broker: it is called, and calls nobody.
