@@ -1,108 +1,89 @@
-//! The ranking on labelled incidents, through a real Prometheus and with no model.
-//!
-//! The folder holds `SET/CASE/`, each with `case.json`, `metrics.csv.gz` and perhaps `logs.jsonl.gz`.
-//! docs/ranking.md gives the format.
+//! The diagnosis on labelled incidents, with no model: their scenes are replayed.
 
-use std::{
-    collections::BTreeMap,
-    fs::File,
-    io::{BufRead, BufReader},
-    path::Path,
+use std::{collections::BTreeMap, path::Path, process::Command, time::Instant};
+
+use inquest::{
+    correlate::diagnose,
+    domain::{Incident, Locale, Report},
+    knowledge::Knowledge,
+    report,
+    scene::Scene,
 };
-
-use flate2::read::GzDecoder;
-use inquest::domain::Series;
 use regex::Regex;
 
-use crate::support::*;
+use crate::{cases::Case, support::*};
 
-/// `service|CpuUsage(%)` becomes `cpu_usage_percent{service}`. Samples after `end` are left out.
-fn read_metrics(case: &Path, end: u32, shift: u32) -> Vec<Series> {
-    let mut table = csv::Reader::from_reader(GzDecoder::new(File::open(case.join("metrics.csv.gz")).unwrap()));
-    let words = Regex::new("[A-Z]+[a-z0-9]*|[a-z0-9]+").unwrap();
-    let column = |title: &str| {
-        let (owner, metric) = title.split_once('|').unwrap();
-        let name = words
-            .find_iter(&metric.replace('%', " percent"))
-            .map(|word| word.as_str().to_lowercase())
-            .collect::<Vec<_>>()
-            .join("_");
-        let (label, value) = owner.strip_prefix("node:").map_or(("service", owner), |node| ("node", node));
-        Series { name, labels: [(label.into(), value.into())].into(), samples: Vec::new() }
-    };
-    let mut all: Vec<_> = table.headers().unwrap().iter().skip(1).map(column).collect();
-    for row in table.records().map(Result::unwrap) {
-        let at: u32 = row[0].parse().unwrap();
-        for (series, cell) in all.iter_mut().zip(row.iter().skip(1)).filter(|_| at <= end) {
-            series.samples.extend(cell.parse().ok().map(|value| (at + shift, value)));
-        }
-    }
-    all
+/// The lower ends of the bands of confidence.
+const BANDS: [f64; 3] = [0.8, 0.6, 0.0];
+
+fn replay(scene: &Scene, knowledge: &Knowledge) -> Report {
+    let incident =
+        Incident { alert: scene.question.alert.clone(), fired_at: scene.question.fired_at, ..Incident::default() };
+    report::unstored(&incident, diagnose(scene, knowledge), &Locale::default())
 }
 
-/// The reports, with the case's logs and without, for an alert at `end`.
-async fn investigate(folder: &Path, case: &Value, end: u32) -> [Value; 2] {
-    let (stack, loki, fired) = (Stack::new().await, Loki::new().await, now());
-    let prometheus = stack.prometheus(json!({})).await;
-    prometheus.store(&read_metrics(folder, end, fired - end)).await;
-    for line in File::open(folder.join("logs.jsonl.gz"))
+/// `right` and `wrong` are about what the report says, and `top-1` and `top-3` about its list of suspects.
+fn marks(Report { findings, correlation, .. }: &Report, cause: &Value) -> BTreeMap<&'static str, bool> {
+    let answers: Vec<_> = cause.get("service").into_iter().chain(items(&cause["any_of"])).map(text).collect();
+    let named = findings.pinpointed_target.as_ref().map(|pinpoint| pinpoint.target.name());
+    let right = named.as_deref().map_or(answers.is_empty(), |name| answers.contains(&name));
+    let place = correlation.suspects.iter().position(|suspect| answers.contains(&suspect.target.name().as_str()));
+    let top = |places| place.map_or(answers.is_empty() && right, |place| place < places);
+    let why =
+        cause["says"].as_str().map(|says| ("why", right && Regex::new(says).unwrap().is_match(&findings.root_cause)));
+    [("top-1", top(1)), ("top-3", top(3)), ("right", right), ("wrong", named.is_some() && !right)]
         .into_iter()
-        .flat_map(|file| BufReader::new(GzDecoder::new(file)).lines())
-    {
-        let entry: Value = line.unwrap().parse().unwrap();
-        if let Some(at) = entry["ts"].as_f64().filter(|at| *at <= end.into()) {
-            loki.log(text(&entry["service"]), at + f64::from(fired - end), text(&entry["line"]));
-        }
-    }
-    let report = async |logs: Value| {
-        let settings = json!({"database": {"url": format!("sqlite://{}.db", free_port())}, "sources": {"prometheus": {"url": prometheus.url}}, "topology": {"edges": case["edges"]}});
-        stack
-            .start("serve", &[&settings, &logs])
-            .await
-            .investigate(json!({"rule": "Slo", "service": case["alert"]["service"], "fired_at": fired}))
-            .await
-    };
-    [report(loki.config()).await, report(json!({})).await]
+        .chain(why)
+        .collect()
+}
+
+fn mean(values: impl Iterator<Item = f64>) -> f64 {
+    let values: Vec<_> = values.collect();
+    values.iter().sum::<f64>() / values.len() as f64
+}
+
+fn share(flags: &[bool]) -> f64 {
+    mean(flags.iter().map(|flag| f64::from(*flag)))
 }
 
 pub async fn run(folder: &Path) {
-    let mut places: BTreeMap<(&str, String), Vec<Option<usize>>> = BTreeMap::new();
-    let (mut bands, mut healthy) = (BTreeMap::<u32, Vec<bool>>::new(), Vec::new());
-    for entry in walkdir::WalkDir::new(folder)
-        .sort_by_file_name()
-        .into_iter()
-        .flatten()
-        .filter(|entry| entry.file_name() == "case.json")
-    {
-        let (case, folder): (Value, _) =
-            (std::fs::read_to_string(entry.path()).unwrap().parse().unwrap(), entry.path().parent().unwrap());
-        let [fired, fault] = [&case["alert"]["at"], &case["fault_start"]].map(|time| time.as_f64().unwrap() as u32);
-        for (variant, report) in ["with logs", "without logs"].into_iter().zip(investigate(folder, &case, fired).await)
-        {
-            let place = items(&report["suspects"])
-                .iter()
-                .position(|suspect| suspect["target"]["service"] == case["root_cause"]["service"]);
-            places.entry((variant, text(&case["dataset"]).into())).or_default().push(place);
-            if variant == "with logs" {
-                bands.entry((report["confidence"].as_f64().unwrap() * 5.0) as u32).or_default().push(place == Some(0));
-            }
+    let (knowledge, started) = (Knowledge::default(), Instant::now());
+    let (mut tallies, mut bands) = (BTreeMap::<&str, BTreeMap<String, Vec<bool>>>::new(), BANDS.map(|_| Vec::new()));
+    for case in Case::all_in(folder) {
+        let report = replay(&case.scene(false).await, &knowledge);
+        let mut marks = marks(&report, &case.label["root_cause"]);
+        marks.insert(
+            "quiet before the fault",
+            replay(&case.scene(true).await, &knowledge).findings.pinpointed_target.is_none(),
+        );
+        if marks["wrong"] || marks.get("why") == Some(&false) {
+            println!("missed {} at {}: {}", case.name(), report.findings.confidence, report.findings.root_cause);
         }
-        healthy.push(investigate(folder, &case, fault - 1).await[0]["inconclusive"] == true);
-    }
-    let count = |flags: &[bool]| format!("{} of {}", flags.iter().filter(|flag| **flag).count(), flags.len());
-    for variant in ["with logs", "without logs"] {
-        let mut sets = Vec::new();
-        for ((_, set), places) in places.iter().filter(|((of, _), _)| *of == variant) {
-            let top = [1, 3]
-                .map(|k| places.iter().flatten().filter(|place| **place < k).count() as f64 / places.len() as f64);
-            println!("{set}, {variant}: {} cases, top-1 {:.2}, top-3 {:.2}", places.len(), top[0], top[1]);
-            sets.push(top);
+        if report.findings.pinpointed_target.is_some() {
+            bands[BANDS.iter().position(|least| report.findings.confidence >= *least).unwrap()].push(marks["right"]);
         }
-        let [one, three] = [0, 1].map(|k| sets.iter().map(|top| top[k]).sum::<f64>() / sets.len() as f64);
-        println!("mean of the sets, {variant}: top-1 {one:.3}, top-3 {three:.3}");
+        marks
+            .into_iter()
+            .for_each(|(mark, holds)| tallies.entry(mark).or_default().entry(case.set()).or_default().push(holds));
     }
-    for (band, right) in bands {
-        println!("confidence from {:.1}: the top suspect is right in {}", f64::from(band) / 5.0, count(&right));
+    for (mark, sets) in tallies {
+        let each: Vec<_> =
+            sets.iter().map(|(set, flags)| format!("{set} {:.2} of {}", share(flags), flags.len())).collect();
+        println!("{mark}: {:.3} ({})", mean(sets.values().map(|flags| share(flags))), each.join(", "));
     }
-    println!("windows that end before the fault: {} are inconclusive", count(&healthy));
+    for (least, right) in BANDS.iter().zip(bands).filter(|(_, right)| !right.is_empty()) {
+        println!("named with a confidence from {least}: right in {:.2} of {}", share(&right), right.len());
+    }
+    println!("took {:.1} s", started.elapsed().as_secs_f32());
+}
+
+/// Records every kind of fault in the lab, unless `target/` holds a recording.
+pub async fn faults() {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("faults");
+    if !folder.exists() {
+        let mut lab = Command::new("python3");
+        lab.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/lab/record.py")).arg(&folder).args(["--jobs", "4"]);
+        assert!(lab.status().unwrap().success(), "the lab failed: see benches/lab/README.md, and delete {folder:?}");
+    }
+    run(&folder).await;
 }

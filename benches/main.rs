@@ -3,11 +3,12 @@
 //! They start the same servers as the tests.
 
 mod accuracy;
-mod faults;
+mod cases;
 mod fleet;
 mod history;
 mod pipeline;
 mod ranking;
+mod scale;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../tests/it/support/mod.rs"]
 mod support;
@@ -17,13 +18,16 @@ use std::time::Instant;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const SPEED: [&str; 10] = [
+const SPEED: [&str; 13] = [
     "latency",
     "throughput",
     "intake",
     "concurrent",
     "ranking",
     "correlate",
+    "scale",
+    "storm",
+    "scenes",
     "history",
     "interfaces",
     "recovery",
@@ -51,7 +55,6 @@ async fn timed<T>(runs: usize, mut work: impl AsyncFnMut() -> T) -> f64 {
 }
 
 fn main() {
-    faults::misbehave_if_named_so();
     let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
     let names: Vec<_> =
         if arguments.is_empty() { SPEED.into() } else { arguments.iter().map(String::as_str).collect() };
@@ -69,10 +72,13 @@ fn main() {
                 "interfaces" => pipeline::interfaces().await,
                 "ranking" => ranking::in_memory().await,
                 "correlate" => ranking::through_prometheus().await,
+                "scale" => scale::large_systems().await,
+                "storm" => scale::storm().await,
+                "scenes" => scale::scenes().await,
                 "history" => history::run().await,
                 "recovery" => fleet::recovery().await,
                 "soak" => fleet::soak().await,
-                "faults" => faults::run().await,
+                "faults" => accuracy::faults().await,
                 _ => panic!("expected `accuracy FOLDER`, `faults`, or some of {SPEED:?}"),
             }
         }

@@ -3,15 +3,23 @@
 use std::time::Instant;
 
 use inquest::{
-    correlate::{Observations, Question, group_lines, rank},
-    domain::{Alert, LabelNames, LogLine, Series, Time},
+    correlate::{diagnose, group_lines},
+    domain::{LogLine, Series, Time},
+    knowledge::Knowledge,
 };
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
-use crate::{millis_since, percentile, support::*, timed};
+use crate::{
+    millis_since, percentile,
+    support::{
+        made_up::{END, MadeUp},
+        *,
+    },
+    timed,
+};
 
 /// Services of ten noisy series each, half of them counters, beside the faulty shop.
-fn system(size: usize, end: u32, samples: u32) -> Vec<Series> {
+pub fn system(size: usize, end: u32, samples: u32) -> Vec<Series> {
     let mut random = StdRng::seed_from_u64(1);
     let names = [
         "request_latency_seconds",
@@ -40,22 +48,11 @@ fn system(size: usize, end: u32, samples: u32) -> Vec<Series> {
 }
 
 pub async fn in_memory() {
-    let alert = Alert { service: Some("web".into()), ..Alert::default() };
+    let knowledge = Knowledge::default();
     for size in [10_000, 100_000] {
-        let all = system(size, now(), 240);
-        let question = Question { alert: &alert, fired_at: Time::now(), edges: &[], changes: &[] };
-        let run = |input| {
-            let start = Instant::now();
-            assert_eq!(
-                rank(&[&Observations::from_series(input, &LabelNames::default())], &question).suspects[0].target.name(),
-                "db"
-            );
-            millis_since(start)
-        };
-        println!(
-            "ranking {size} series of 240 samples: {:.0} ms",
-            percentile(&mut std::iter::repeat_n(all, 5).map(run).collect::<Vec<_>>(), 0.5)
-        );
+        let scene = MadeUp::new("service=web").series(system(size, END, 240)).scene();
+        let run = async || assert_eq!(diagnose(&scene, &knowledge).suspects[0].target.name(), "db");
+        println!("ranking {size} series of 240 samples: {:.0} ms", timed(5, run).await);
     }
     let mut random = StdRng::seed_from_u64(1);
     let vocabulary: Vec<String> = (0..300).map(|_| (0..7).map(|_| random.random_range('a'..='z')).collect()).collect();
@@ -66,7 +63,7 @@ pub async fn in_memory() {
                 (0..template.random_range(5..15)).map(|_| vocabulary[template.random_range(0..300)].as_str()).collect();
             LogLine {
                 at: Time(n),
-                service: format!("s{}", n % 20),
+                level: None,
                 text: format!(
                     "2027-01-02T03:04:05Z ERROR trace={:x} {} after {n} ms",
                     random.random::<u128>(),

@@ -23,7 +23,7 @@ mod metrics;
 mod net;
 mod notify;
 pub mod queue;
-mod report;
+pub mod report;
 pub mod scene;
 mod sources;
 pub mod store;

@@ -33,6 +33,11 @@ impl Brief<'_> {
 
     /// `shrink` counts the times that this model's context has overflowed.
     pub fn opening(&self, model: &Model, trail: &[Message], shrink: usize) -> Vec<Message> {
+        let system = Message { model: Some(model.name.to_string()), ..Message::new(Role::System, self.persona) };
+        vec![system, Message::new(Role::User, self.task(trail, shrink))]
+    }
+
+    pub(super) fn task(&self, trail: &[Message], shrink: usize) -> String {
         let steps: Vec<_> = trail.iter().filter(|message| message.step.is_some()).collect();
         let room = |step: &Message| match shrink {
             0 => usize::MAX,
@@ -65,8 +70,7 @@ impl Brief<'_> {
         ));
         // Last, and in the user's message, is where small models obey it best.
         parts.push(format!("Write the report in {}.", self.locale.described()));
-        let system = Message { model: Some(model.name.to_string()), ..Message::new(Role::System, self.persona) };
-        vec![system, Message::new(Role::User, parts.join("\n\n"))]
+        parts.join("\n\n")
     }
 
     fn facts(&self) -> String {

@@ -166,3 +166,6 @@ fn is_repeat(call: &ToolCall, earlier: &Message) -> bool {
         && earlier.tool_name() == call.name
         && (call.name == CORRELATE || parsed(earlier.arguments()) == parsed(&call.arguments))
 }
+
+#[cfg(test)]
+mod recorded;

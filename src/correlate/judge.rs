@@ -8,7 +8,10 @@ use super::{
 use crate::domain::{Kind, Target};
 
 /// The weight of the evidence on which a suspect is named without a link.
-const NAMED_WITHOUT_LINK: f32 = 3.0;
+const NAMED_WITHOUT_LINK: f32 = 2.5;
+/// On the alert's path, this score is enough for a suspect that leads by this much.
+const NAMED_ALONE: f32 = 1.8;
+const ALONE: f32 = 0.6;
 /// The confidence of a tie, what a clear lead adds, and the most that a ranking can know.
 const TIED: f32 = 0.6;
 const CLEAR_LEAD: f32 = 0.6;
@@ -66,7 +69,11 @@ impl Circumstances {
     pub fn judge<'a>(&self, scored: &[Scored<'_>], notice: Option<Weighed<'a>>) -> Judgement<'a> {
         let [first, second] = [0, 1].map(|place| scored.get(place).map_or(0.0, |it| it.score));
         let lead = if first > 0.0 { 1.0 - second / first } else { 0.0 };
-        let ceiling = scored.first().filter(|_| first >= NAMED).and_then(|first| self.ceiling(first));
+        let ceiling = scored.first().and_then(|suspect| match suspect.link {
+            _ if first >= NAMED => self.ceiling(suspect),
+            Link::Path if first >= NAMED_ALONE && lead >= ALONE => Some(TIED),
+            _ => None,
+        });
         // A disk that is only nearly full may still have somebody filling it.
         let has_a_culprit = |notice: &Weighed<'_>| {
             ceiling.is_some() && weights::of_kind(notice.kind()).family == Family::Resource && scored[0].link.is_known()

@@ -98,7 +98,7 @@ impl Inquiry<'_> {
             // A deploy restarts its service, and that alone is no trouble.
             let has_passed =
                 clue.clue.held_until.is_none_or(|until| until < timing.ongoing_at && until.since(at) <= around);
-            if matches!(clue.kind(), Kind::Restart | Kind::Down)
+            if (clue.kind() == Kind::Down || clue.kind() == Kind::Restart && clue.clue.signal.after.is_none())
                 && clue.family == Family::Death
                 && has_passed
                 && changes.iter().any(is_near)

@@ -78,8 +78,7 @@ pub fn is_an_outcome(mechanism: Mechanism) -> bool {
 /// How likely a candidate is to bear on the alert at all.
 pub fn relevance(link: Link) -> f32 {
     match link {
-        Link::Path | Link::Host => 1.0,
-        Link::Possible => 0.9,
+        Link::Path | Link::Host | Link::Possible => 1.0,
         Link::SharedHost => 0.7,
         Link::Caller | Link::Unrelated => 0.6,
         Link::OtherNamespace => 0.35,

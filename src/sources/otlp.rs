@@ -53,7 +53,12 @@ fn span(written: WrittenSpan, resource: &Resource, lens: &Lens) -> Span {
         operation: lens.clean(&written.name),
         start_micros: micros(&written.start_time_unix_nano),
         micros: micros(&written.end_time_unix_nano) - micros(&written.start_time_unix_nano),
-        error: ERROR.contains(&&*written.status.code.0).then(|| lens.clean(&written.status.message)),
+        error: ERROR.contains(&&*written.status.code.0).then(|| {
+            let said = Some(written.status.message.as_str()).filter(|message| !message.is_empty());
+            lens.clean(
+                said.or(attribute(&written.attributes, &["error.message", "exception.message"])).unwrap_or_default(),
+            )
+        }),
         peer: attribute(&written.attributes, &PEER_KEYS).map(|peer| lens.clean(peer)),
         is_client: CLIENT.contains(&&*written.kind.0),
         id: written.span_id,

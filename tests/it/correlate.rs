@@ -1,38 +1,19 @@
-//! The ranking: its rules on made-up series, and its sources through real servers.
+//! The ranking's rules, on made-up scenes.
 
-use inquest::{
-    correlate::{Observations, Question, rank},
-    domain::{Alert, Change, Correlation, Kind, LabelNames, Series, Time},
-};
+use inquest::domain::{Change, Correlation, Kind, Mechanism, Series, Time};
 
-use crate::support::*;
+use crate::support::{made_up::*, *};
 
-const END: u32 = 1_800_000_000;
 const MIB: f64 = 1_048_576.0;
 
 fn ranked(all: Vec<Series>, labels_of_alert: &str, changes: &[Change]) -> Correlation {
-    let (names, labels) = (LabelNames::default(), labels(labels_of_alert));
-    let alert = Alert {
-        service: names.service_of(&labels).map(Into::into),
-        device_id: names.host_of(&labels).map(Into::into),
-        ..Alert::default()
-    };
-    rank(
-        &[&Observations::from_series(all, &names)],
-        &Question { alert: &alert, fired_at: Time::from_secs(END), edges: &[], changes },
-    )
+    let mut scene = MadeUp::new(labels_of_alert).series(all);
+    scene.question.changes = changes.into();
+    scene.diagnose()
 }
 
 fn verdict(correlation: &Correlation) -> Option<(String, Kind)> {
     correlation.patient_zero().map(|suspect| (suspect.target.label(), suspect.signals[0].kind))
-}
-
-fn gauge(name: &str, pairs: &str, value: impl Fn(u32) -> f64) -> Series {
-    series(name, pairs, END, 15, value)
-}
-
-fn flag(before: f64, after: f64) -> impl Fn(u32) -> f64 {
-    move |back| if back <= 180 { after } else { before }
 }
 
 #[test]
@@ -130,10 +111,7 @@ fn a_target_that_is_down_or_silent_and_errors_that_appear_are_signals() {
             Kind::Latency,
         ),
     ] {
-        assert_eq!(
-            verdict(&ranked([fault, vec![steady.clone()]].concat(), "service=web", &[])),
-            Some(("db".into(), kind))
-        );
+        assert_eq!(verdict(&ranked([fault, vec![steady.clone()]].concat(), "", &[])), Some(("db".into(), kind)));
     }
 }
 
@@ -165,219 +143,196 @@ fn a_change_just_before_the_onset_decides_between_equals() {
     }
 }
 
-#[tokio::test]
-#[ignore = "needs servers: tests/run"]
-async fn scrape_intervals_from_a_second_to_five_minutes_give_the_same_suspect() {
-    let stack = Stack::new().await;
-    for (interval, history, fault) in [(1, 60, 20), (10, 1800, 180), (60, 7200, 180), (300, 36_000, 600)] {
-        let (prometheus, end) = (stack.prometheus(json!({})).await, now());
-        let cpu = |service: &str, after: f64| {
-            let rates = (0..history / interval).rev().map(|back| {
-                (end - back * interval, step(0.2, after)(if back * interval < fault { back % 100 } else { 999 + back }))
-            });
-            counter(Series {
-                name: "process_cpu_seconds_total".into(),
-                labels: labels(&format!("job={service}")),
-                samples: rates.collect(),
-            })
-        };
-        prometheus.store(&[cpu("calm", 0.2), cpu("hog", 2.0)]).await;
-        let settings = json!({"database": {"url": format!("sqlite://{interval}.db")}, "sources": {"prometheus": {"url": prometheus.url}}});
-        let report = stack.start("serve", &[&settings]).await.investigate(json!({"rule": "Slow"})).await;
-        assert_eq!(report["pinpointed_target"]["service"], "hog", "{interval} s: {report}");
+fn named(correlation: &Correlation) -> Option<String> {
+    correlation.patient_zero().map(|suspect| suspect.target.name())
+}
+
+fn slow(pairs: &str) -> Series {
+    gauge("request_latency_seconds", pairs, step(0.1, 2.0))
+}
+
+fn busy(pairs: &str) -> Series {
+    counter(gauge("process_cpu_seconds_total", pairs, step(0.05, 3.0)))
+}
+
+fn failing(pairs: &str, rate: impl Fn(u32) -> f64) -> Series {
+    counter(gauge("http_requests_total", &format!("code=500 {pairs}"), rate))
+}
+
+#[test]
+fn another_cluster_or_namespace_is_not_blamed() {
+    let all = vec![slow("service=web cluster=prod"), busy("service=web cluster=staging")];
+    let found = ranked(all, "service=web cluster=prod", &[]);
+    assert!(found.suspects.iter().all(|suspect| suspect.target.cluster.as_deref() == Some("prod")), "{found:?}");
+
+    let noisy = MadeUp::new("service=export namespace=batch").series([busy("service=coredns namespace=kube-system")]);
+    assert_eq!(named(&noisy.lines("export", 120, "ERROR no such bucket").diagnose()).unwrap(), "export");
+}
+
+#[test]
+fn an_alert_on_an_age_blames_nothing_that_it_has_no_link_to() {
+    for (rule, expr) in [("BackupTooOld", None), ("Backup", Some("time() - backup_done_seconds > 9e4".to_owned()))] {
+        let mut scene = MadeUp::new("job=backup").series([busy("service=web")]);
+        (scene.question.alert.rule, scene.question.alert.expr) = (rule.into(), expr);
+        assert!(scene.headline().starts_with("Inconclusive. web is in trouble"), "{}", scene.headline());
     }
 }
 
-#[tokio::test]
-#[ignore = "needs servers: tests/run"]
-async fn victoria_metrics_gives_the_same_suspect() {
-    let stack = Stack::new().await;
-    let server =
-        stack.web_server("victoria-metrics", "-httpListenAddr={address} -storageDataPath=victoria", "/health").await;
-    server.store(&shop(now() - 60)).await;
-    let count = format!("{}/api/v1/query?query=count(request_latency_seconds)&nocache=1", server.url);
-    wait("the samples", async || send(client().get(&count)).await.1["data"]["result"][0]["value"][1] == "4").await;
-    let inquest = stack.start("serve", &[&json!({"sources": {"prometheus": {"url": server.url}}})]).await;
-    let report = inquest.investigate(json!({"rule": "Slow", "service": "web"})).await;
-    assert_eq!(report["pinpointed_target"]["service"], "db", "{report}");
-}
-
-#[tokio::test]
-#[ignore = "needs servers: tests/run"]
-async fn a_system_over_the_budget_is_read_around_the_alert_and_a_storm_shares_the_reading() {
-    let stack = Stack::new().await;
-    let (prometheus, end, model) = (stack.prometheus(json!({})).await, now(), Model::slow().await);
-    let crowd = (0..300).flat_map(|n| {
-        ["request_latency_seconds", "process_cpu_seconds_total"]
-            .map(|name| series(name, &format!("service=other{n}"), end, 15, |_| 1.0))
-    });
-    prometheus.store(&shop(end).into_iter().chain(crowd).collect::<Vec<_>>()).await;
-    let mut costs = Vec::new();
-    for alerts in [1, 100] {
-        let (url, passed) = proxy(&prometheus.url, "/prometheus").await;
-        let source =
-            json!({"url": url, "username": "me", "password": "secret-1", "headers": {"X-Scope-OrgID": "prod"}});
-        let settings = json!({"database": {"url": format!("sqlite://{alerts}.db")}, "sources": {"prometheus": source}, "correlate": {"series_budget": 200}});
-        let inquest = stack.start("serve", &[&settings, &model.config()]).await;
-        let labels = |n: usize| json!({"alertname": format!("Slow{n}"), "service": (["web", "cart"][n % 2]), "cluster": "matches-nothing"});
-        for id in inquest.webhook((0..alerts).map(|n| alert(labels(n), end)).collect()).await {
-            let report = inquest
-                .report_when(id, |report| {
-                    report["suspects"][0].is_object()
-                        && (report["status"] == "running" || report["same_suspect_as"].is_i64())
-                })
-                .await;
-            assert_eq!(
-                (&report["suspects"][0]["target"]["service"], &report["coverage"]["left_out"]),
-                (&json!("db"), &json!(600)),
-                "{report}"
-            );
-            assert_eq!(items(&report["related_alerts"]).len(), (alerts - 1).min(20));
-        }
-        assert!(passed.all().iter().all(|request| request.headers["x-scope-orgid"] == "prod"
-            && request.headers["authorization"] == "Basic bWU6c2VjcmV0LTE="));
-        costs.push(passed.count());
-    }
-    assert!(costs[1] <= 3 * costs[0], "{costs:?}");
-}
-
-#[tokio::test]
-#[ignore = "needs servers: tests/run"]
-async fn the_metric_tools_answer_with_summaries_and_a_dead_source_is_a_gap() {
-    let stack = Stack::new().await;
-    let (prometheus, fired) = (stack.prometheus(json!({})).await, now() - 5 * 3600);
-    prometheus.store(&shop(fired)).await;
-    let calls = [
-        ("list_metrics", json!({"contains": "LATENCY"})),
-        ("query_promql", json!({"query": "request_latency_seconds"})),
-        ("query_promql", json!({"expr": "sum("})),
-        ("expand_topology", json!({"service": "cart"})),
-        ("list_changes", json!({})),
-    ];
-    let model = Model::playing(
-        calls.into_iter().map(|(name, arguments)| call(name, arguments)).chain([say("Done.")]).collect(),
-        json!(null),
-    )
-    .await;
-    let sources =
-        json!({"prometheus": {"url": prometheus.url}, "loki": {"url": format!("http://127.0.0.1:{}", free_port())}});
-    let inquest = stack.start("serve", &[&model.config(), &json!({"sources": sources})]).await;
-    assert_eq!(
-        inquest.post("/v1/changes", &json!({"service": "db", "summary": "New index", "at": fired - 200})).await.0,
-        202
-    );
-    let report = inquest.investigate(json!({"rule": "Slow", "service": "web", "fired_at": fired})).await;
-    let results = inquest.results(&report).await;
-    let expected = [
-        "Not available: loki",
-        "request_latency_seconds",
-        "service=\"db\"}: last 1.9, went from 0.01",
-        "HTTP 400",
-        "cart → db\nBlast radius:\nweb → cart",
-        "db: New index",
-    ];
+#[test]
+fn a_database_is_one_suspect_and_its_commands_are_no_processes() {
+    let found = MadeUp::new("service=web")
+        .series([
+            slow("service=web"),
+            gauge("pg_up", "job=postgres-exporter instance=h:9187", |_| 1.0),
+            gauge("pg_stat_activity_count", "job=postgres-exporter instance=h:9187 state=active", step(2.0, 60.0)),
+            counter(gauge(
+                "namedprocess_namegroup_cpu_seconds_total",
+                "job=process instance=h:9256 groupname=postgres",
+                step(0.1, 2.0),
+            )),
+            counter(gauge("redis_commands_total", "job=redis instance=h:9121 cmd=info", step(1.0, 90.0))),
+        ])
+        .diagnose();
+    assert_eq!(named(&found).unwrap(), "postgres");
     assert!(
-        results.iter().zip(expected).all(|(result, part)| result.contains(part))
-            && results[0].contains("Change: \"New index\""),
-        "{results:#?}"
-    );
-    assert!(!model.asked()[0].body["tools"].to_string().contains("search_traces"));
-}
-
-#[tokio::test]
-async fn a_new_log_pattern_is_found_beside_a_chatty_service() {
-    let stack = Stack::new().await;
-    let (loki, end) = (Loki::new().await, f64::from(now()));
-    for n in 0..9000 {
-        loki.log("chatty", end - f64::from(n) / 5.0, format!("WARN retry {n} failed"));
-    }
-    for n in 0..30 {
-        loki.log("payments", end - 200.0 + f64::from(n) * 6.0, format!("ERROR pool exhausted: request {n} waited"));
-    }
-    let model = Model::playing(
-        vec![
-            call("search_logs", json!({"query": "POOL exhausted"})),
-            call("search_logs", json!({"query": "{service=~\".*\"}"})),
-            say("Done."),
-        ],
-        json!(null),
-    )
-    .await;
-    let inquest = stack.start("serve", &[&model.config(), &loki.config()]).await;
-    let report = inquest.investigate(json!({"rule": "Errors"})).await;
-    let first = &report["suspects"][0];
-    assert_eq!(
-        (&report["stands_out"], &first["target"]["service"], &first["signals"][0]["quote"]),
-        (&json!(true), &json!("payments"), &json!("ERROR pool exhausted: request 0 waited"))
-    );
-    let results = inquest.results(&report).await;
-    assert!(
-        results[1].starts_with("30 lines in 1 patterns:\n30× payments") && results[2].contains("empty-compatible"),
-        "{results:?}"
+        found.suspects[1..].iter().all(|suspect| suspect.target.cmd.is_none() && suspect.target.name() != "postgres"),
+        "{found:?}"
     );
 }
 
-/// Requests from `web` through `cart` to `db`. For the last 150 s, `db` fails or else `cart` is slow.
-fn spans(end: u32, fails: bool) -> Vec<Value> {
-    let trace = |n: u32| {
-        let (is_late, start) = (n * 5 < 150, u64::from(end - n * 5) * 1_000_000);
-        let delay = if is_late && !fails { 900_000 } else { 0 };
-        [("web", 60_000 + delay), ("cart", 40_000 + delay), ("db", 10_000)].into_iter().zip(1_u64..).map(move |((service, micros), depth)| {
-            let tags = if is_late && fails { json!({"error": "too many connections"}) } else { json!({}) };
-            let parent = (depth > 1).then(|| format!("{:016x}", depth - 1));
-            json!({"traceId": format!("{:032x}", n + 1), "id": format!("{depth:016x}"), "parentId": parent, "name": "handle", "kind": "SERVER",
-                "timestamp": start + depth * 1000, "duration": micros, "localEndpoint": {"serviceName": service}, "tags": tags})
-        })
+#[test]
+fn a_slow_call_is_charged_to_its_own_callee_and_to_the_network_if_that_is_quick() {
+    let call = |callee: &str, after| {
+        gauge("http_client_duration_seconds", &format!("service=web upstream={callee}"), step(0.1, after))
     };
-    (0..300).flat_map(trace).collect()
+    for (own, mechanism) in [(2.0, Mechanism::Slow), (0.1, Mechanism::Network)] {
+        let orders = gauge("request_latency_seconds", "service=orders", step(0.1, own));
+        let found =
+            ranked(vec![slow("service=web"), call("orders", 2.0), call("search", 0.1), orders], "service=web", &[]);
+        assert_eq!((named(&found).unwrap().as_str(), found.suspects[0].mechanism), ("orders", Some(mechanism)));
+        assert!(found.suspects.iter().all(|suspect| suspect.target.name() != "search"));
+    }
 }
 
-async fn traces_name_the_cause(stack: &Stack, sources: Value, fails: bool) {
-    let model = Model::playing(
-        vec![
-            call("search_traces", json!({"errors_only": fails, "start": "-2m"})),
-            call("expand_topology", json!({"service": "web"})),
-            say("Done."),
-        ],
-        json!(null),
-    )
-    .await;
-    let settings = json!({"database": {"url": format!("sqlite://{fails}.db")}, "sources": sources});
-    let inquest = stack.start("serve", &[&model.config(), &settings]).await;
-    let report = inquest.investigate(json!({"rule": "Errors", "service": "web"})).await;
-    let (service, kind, found) = if fails {
-        ("db", "failed_span", "× db handle: too many connections")
-    } else {
-        ("cart", "self_time", "cart handle: 930 ms")
+#[test]
+fn a_refused_call_that_names_nobody_leads_to_the_service_that_died_then() {
+    let scene = MadeUp::new("service=web")
+        .series([failing("service=web", flag(0.0, 3.0)), gauge("up", "job=pay", flag(1.0, 0.0))]);
+    let found = scene.lines("web", 180, "ConnectionRefusedError: [Errno 111] Connection refused").diagnose();
+    assert_eq!((named(&found).unwrap().as_str(), found.suspect_confidence), ("pay", 0.7));
+}
+
+#[test]
+fn what_has_ended_and_a_deploy_that_stayed_healthy_are_no_causes() {
+    let mut scene = MadeUp::new("service=web").series([
+        slow("service=web"),
+        slow("service=db"),
+        failing("service=cart", |back| if (360..600).contains(&back) { 50.0 } else { 0.0 }),
+        gauge("request_latency_seconds", "service=search", step(0.1, 0.1)),
+        gauge("memory_peak_bytes", "service=search", flag(1e8, 9e9)),
+    ]);
+    scene.question.edges = ["db", "cart", "search"].map(|callee| ("web".into(), callee.into())).into();
+    let at = Time::from_secs(END - 200);
+    scene.question.changes =
+        vec![Change { service: "search".into(), summary: "v2".into(), at, labels: labels(""), url: None }];
+    let found = scene.diagnose();
+    assert_eq!(named(&found).unwrap(), "db");
+    assert!(found.suspects[1..].iter().all(|suspect| suspect.score < 0.3), "{found:?}");
+}
+
+#[test]
+fn the_headline_says_why_and_the_action_fits_it() {
+    let errors = || MadeUp::new("service=web").series([failing("service=web", flag(0.0, 3.0))]);
+    let postgres = |name: &str, pairs: &str, value| {
+        gauge(name, &format!("job=postgres instance=h:9187 datname=shop {pairs}"), flag(0.0, value))
     };
-    let first = &report["suspects"][0];
+    let mut idle = postgres("pg_stat_activity_max_tx_duration", "", 90.0);
+    idle.labels.insert("state".into(), "idle in transaction".into());
+    let redis = |name: &str, before| gauge(name, "job=redis instance=h:9121", flag(before, 64.0 * MIB));
+    let volume = |name: &str, after| {
+        gauge(name, "job=node instance=h:9100 mountpoint=/spool fstype=ext4", flag(900.0 * MIB, after))
+    };
+    let versions = [("1.4.0", flag(1.0, f64::NAN)), ("1.5.0", flag(f64::NAN, 1.0))];
+    let requests = |route: &str, after| {
+        counter(gauge("http_requests_total", &format!("service=web code=200 route={route}"), flag(1.0, after)))
+    };
+    for (scene, headline, advice) in [
+        (
+            errors().series([idle, postgres("pg_locks_count", "mode=accessexclusivelock", 1.0)]),
+            "a transaction has been idle for 90 s in shop while it holds a lock",
+            "pg_blocking_pids",
+        ),
+        (
+            errors()
+                .series([
+                    redis("redis_memory_used_bytes", MIB),
+                    redis("redis_memory_max_bytes", 64.0 * MIB),
+                    gauge("redis_instance_info", "job=redis instance=h:9121 maxmemory_policy=noeviction", |_| 1.0),
+                ])
+                .lines("web", 180, "ERROR OOM command not allowed when used memory > 'maxmemory'"),
+            "redis is the likeliest cause: it is at maxmemory, with 64 MiB of 64 MiB; it refuses writes",
+            "redis-cli",
+        ),
+        (
+            errors()
+                .series([volume("node_filesystem_avail_bytes", 0.0), volume("node_filesystem_size_bytes", 900.0 * MIB)])
+                .lines("web", 180, "OSError: [Errno 28] No space left on device"),
+            "/spool (host h) is the likeliest cause: it is full",
+            "/spool",
+        ),
+        (
+            errors()
+                .series(
+                    versions.map(|(version, value)| {
+                        gauge("shop_build_info", &format!("service=web version={version}"), value)
+                    }),
+                )
+                .lines(
+                    "web",
+                    180,
+                    "ERROR failed\nTraceback (most recent call last):\n  File \"a.py\"\nKeyError: 'code'",
+                ),
+            r#"it raises KeyError: 'code', after Rollout: "1.5.0""#,
+            "rolling it back",
+        ),
+        (
+            errors().series([requests("/search", 90.0), requests("/cart", 1.0)]),
+            "requests for /search went from 1/s to 90/s",
+            "Rate-limit",
+        ),
+    ] {
+        let findings = scene.report().findings;
+        let first = &findings.suggested_actions[0];
+        assert!(findings.root_cause.contains(headline), "{}", findings.root_cause);
+        assert!(format!("{} {:?}", first.label, first.command).contains(advice), "{first:?}");
+    }
+}
+
+#[test]
+fn a_certificate_that_will_expire_is_explained_with_nobody_to_blame() {
+    let probe = "job=blackbox instance=https://shop.example.com";
+    let mut scene =
+        MadeUp::new(probe).series([gauge("probe_ssl_earliest_cert_expiry", probe, |_| f64::from(END + 5 * 86_400))]);
+    scene.question.alert.expr = Some("probe_ssl_earliest_cert_expiry - time() < 14 * 86400".into());
+    let findings = scene.report().findings;
     assert_eq!(
-        (&report["stands_out"], text(&first["target"]["service"]), text(&first["signals"][0]["kind"])),
-        (&json!(true), service, kind),
-        "{first}"
+        findings.root_cause,
+        "https://shop.example.com: its certificate expires on 2027-01-20. Nothing else changed."
     );
-    let results = inquest.results(&report).await;
-    assert!(results[1].contains(found) && results[2].contains("web → cart\ncart → db"), "{results:?}");
+    assert_eq!(
+        (findings.inconclusive, findings.pinpointed_target, findings.mechanism),
+        (false, None, Some(Mechanism::Certificate))
+    );
 }
 
-#[tokio::test]
-async fn tempo_traces_give_the_deepest_failure_and_the_grown_self_time() {
-    let stack = Stack::new().await;
-    for fails in [true, false] {
-        traces_name_the_cause(&stack, json!({"tempo": {"url": tempo(spans(now(), fails)).await}}), fails).await;
-    }
-}
-
-#[tokio::test]
-#[ignore = "needs servers: tests/run"]
-async fn jaeger_traces_give_the_deepest_failure_and_the_grown_self_time() {
-    let stack = Stack::new().await;
-    for fails in [true, false] {
-        let (jaeger, zipkin) = stack.jaeger().await;
-        wait("Jaeger to take spans", async || send(client().post(&zipkin).json(&spans(now(), fails))).await.0 == 202)
-            .await;
-        let all = format!("{}/api/traces?service=db&limit=1000", jaeger.url);
-        wait("the spans", async || items(&send(client().get(&all)).await.1["data"]).len() == 300).await;
-        traces_name_the_cause(&stack, json!({"jaeger": {"url": jaeger.url}}), fails).await;
-    }
+#[test]
+fn a_node_is_one_host_under_its_name_and_its_address() {
+    let exporter = "job=node-exporter instance=10.0.0.7:9100";
+    let found = MadeUp::new("node=worker-1")
+        .series([
+            gauge("node_uname_info", &format!("{exporter} nodename=worker-1"), |_| 1.0),
+            counter(gauge("node_cpu_seconds_total", &format!("{exporter} cpu=0 mode=user"), step(0.1, 0.95))),
+        ])
+        .diagnose();
+    assert_eq!(found.suspects.iter().map(|suspect| suspect.target.label()).collect::<Vec<_>>(), ["worker-1"]);
 }

@@ -35,6 +35,8 @@ mod notify;
 mod outages;
 mod pages;
 mod providers;
+mod scenes;
+mod sources;
 mod store;
 #[allow(dead_code, reason = "the benchmarks use the rest")]
 mod support;

@@ -47,7 +47,13 @@ async fn everything_in_a_database_of_format_1_is_still_there(stack: &Stack, data
     let answers = answers.as_object().unwrap();
     assert_eq!(answers.len(), 32);
     for (path, then) in answers {
-        assert_eq!(losses(path, then, &manager.get(path).await), [""; 0]);
+        // Format 1 showed an incident's one verdict on every generation. It now stays with the one that it judged.
+        let mut then = then.clone();
+        if then["status"].is_string() && then["generation"].is_i64() && then["feedback"]["judged"] != then["root_cause"]
+        {
+            then["feedback"] = Value::Null;
+        }
+        assert_eq!(losses(path, &then, &manager.get(path).await), [""; 0]);
     }
     for id in 1..=10 {
         assert_eq!(manager.status(&format!("/alerts/incidents/{id}")).await, 200);

@@ -79,7 +79,7 @@ impl Map {
             map.addresses.extend(addresses.collect::<Vec<_>>());
         }
         map.learn_calls(question, observed, knowledge);
-        map.subject = map.locate_subject(question);
+        map.subject = map.locate_subject(question, observed);
         map
     }
 
@@ -204,9 +204,23 @@ impl Map {
         Target { service, namespace, cluster, pod, container, ..renamed }
     }
 
+    /// An alert that leaves open which cluster or namespace it means is about the one in which its service moved most.
+    fn likeliest_namesake(&self, observed: &[Arc<Observations>]) -> Option<&Target> {
+        let namesakes = self.services.get(self.name(self.subject.service.as_ref()?))?;
+        let namesakes: Vec<_> = namesakes.iter().filter(|entity| entity.may_share_scope_with(&self.subject)).collect();
+        let movement = |entity: &Target| {
+            let shifts =
+                observed.iter().flat_map(|it| it.tracks.iter().filter_map(move |track| Some((it, track, track.own?))));
+            let own = shifts.filter(|(it, track, _)| self.entity(&it.placed(&track.owner.target)) == *entity);
+            own.map(|(.., shift)| shift.strength.to_bits()).max()
+        };
+        namesakes.iter().filter(|_| namesakes.len() > 1).max_by_key(|entity| movement(entity)).copied()
+    }
+
     /// An alert on a probe, or on a proxy's view of a backend, is about what is probed or behind it.
-    fn locate_subject(&self, question: &Question) -> Target {
-        let own = self.place(&self.subject);
+    fn locate_subject(&self, question: &Question, observed: &[Arc<Observations>]) -> Target {
+        let Target { namespace, cluster, .. } = self.likeliest_namesake(observed).unwrap_or(&self.subject).clone();
+        let own = self.place(&Target { namespace, cluster, ..self.subject.clone() });
         let probed = question
             .alert
             .labels

@@ -2,6 +2,7 @@
 
 pub mod browser;
 pub mod daemon;
+pub mod made_up;
 pub mod model;
 pub mod servers;
 pub mod stand_ins;

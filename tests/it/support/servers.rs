@@ -153,6 +153,37 @@ impl Stack {
         self.web_server("prometheus", &arguments, "/-/ready").await
     }
 
+    pub async fn opensearch(&self) -> Server {
+        let script = std::env::split_paths(&std::env::var_os("PATH").unwrap())
+            .map(|folder| folder.join("opensearch"))
+            .find(|path| path.exists());
+        let script = script.expect("opensearch; tests/run installs it");
+        let (prefix, home) = (script.parent().unwrap().parent().unwrap(), self.path("opensearch"));
+        // It writes into its home and refuses to run as root, so it gets a copy that another user can reach.
+        let installed = fs::canonicalize(&script).unwrap().parent().unwrap().parent().unwrap().to_owned();
+        for (from, to) in [(installed, home.clone()), (prefix.join("lib/jvm"), home.join("jdk"))] {
+            assert!(Command::new("cp").args(["-rL", "--reflink=auto"]).args([from, to]).status().unwrap().success());
+        }
+        let (port, transport) = (free_port(), free_port());
+        let arguments = format!(
+            "-Ediscovery.type=single-node -Enetwork.host=127.0.0.1 -Ehttp.port={port} -Etransport.port={transport} -Ecluster.routing.allocation.disk.threshold_enabled=false"
+        );
+        let mut command = self.command(home.join("bin/opensearch"), &arguments);
+        command
+            .env("OPENSEARCH_JAVA_HOME", home.join("jdk"))
+            .env("OPENSEARCH_JAVA_OPTS", "-Xms384m -Xmx384m -XX:TieredStopAtLevel=1");
+        if let Some(nobody) = User::from_name("nobody").unwrap().filter(|_| nix::unistd::geteuid().is_root()) {
+            assert!(Command::new("chown").args(["-R", "nobody"]).arg(&home).status().unwrap().success());
+            command.uid(nobody.uid.as_raw()).gid(nobody.gid.as_raw());
+        }
+        let (process, url) = (self.spawn(command), format!("http://127.0.0.1:{port}"));
+        let is_up = async || {
+            (send(client().get(format!("{url}/_cluster/health?wait_for_status=yellow"))).await.0 == 200).then_some(())
+        };
+        until_within(Duration::from_secs(180), "OpenSearch", is_up).await;
+        Server { process, url }
+    }
+
     pub async fn alertmanager(&self, webhooks: Value) -> Server {
         let route =
             json!({"receiver": "inquest", "group_wait": "0s", "group_interval": "1s", "group_by": ["alertname"]});

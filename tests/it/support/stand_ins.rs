@@ -108,11 +108,28 @@ impl Loki {
             }
             Ok::<_, Refusal>(StatusCode::NO_CONTENT)
         };
-        let labels = async |headers: HeaderMap| {
-            tenant(&headers).map(|_| Json(json!({"status": "success", "data": ["service", "service_name"]})))
+        let labelled = entries.clone();
+        let labels = async move |headers: HeaderMap| {
+            let tenant = tenant(&headers)?;
+            let has_lines = labelled.lock().unwrap().iter().any(|entry| entry.0 == tenant);
+            Ok::<_, Refusal>(Json(if has_lines {
+                json!({"status": "success", "data": ["service", "service_name"]})
+            } else {
+                json!({"status": "success"})
+            }))
         };
-        let api =
-            Router::new().route("/labels", get(labels)).route("/query_range", get(query)).route("/push", post(push));
+        let named = entries.clone();
+        let values = async move |headers: HeaderMap| {
+            let (tenant, entries) = (tenant(&headers)?, named.lock().unwrap());
+            let services: std::collections::BTreeSet<_> =
+                entries.iter().filter(|entry| entry.0 == tenant).map(|entry| &entry.1).collect();
+            Ok::<_, Refusal>(Json(json!({"status": "success", "data": services})))
+        };
+        let api = Router::new()
+            .route("/labels", get(labels))
+            .route("/label/{name}/values", get(values))
+            .route("/query_range", get(query))
+            .route("/push", post(push));
         Self { url: serve(Router::new().nest("/loki/api/v1", api)).await, entries }
     }
 
@@ -142,6 +159,11 @@ pub async fn tempo(spans: Vec<Value>) -> String {
             given[name].parse::<u32>().map(u64::from).map_err(|_| bad("invalid start: value out of range"))
         };
         let (seconds, q) = (bound("start")?..bound("end")?, &given["q"]);
+        // Tempo 3 moves a search's end back by its `query_end_cutoff`.
+        let seconds = seconds.start..seconds.end.min(u64::from(now()) - 30);
+        if seconds.is_empty() {
+            return Err(bad("http parameter start must be before end"));
+        }
         let hits = searched.iter().filter(|span| {
             seconds.contains(&(span["timestamp"].as_u64().unwrap() / 1_000_000))
                 && (!q.contains("service") || q.contains(&span["localEndpoint"]["serviceName"].to_string()))
@@ -171,6 +193,19 @@ pub async fn tempo(spans: Vec<Value>) -> String {
         if batches.is_empty() { Err(StatusCode::NOT_FOUND) } else { Ok(Json(json!({"batches": batches}))) }
     };
     serve(Router::new().route("/api/search", get(search)).route("/api/traces/{id}", get(trace))).await
+}
+
+/// A Jaeger that has only its v3 API.
+pub async fn only_v3(jaeger: &str) -> String {
+    let (target, client) = (jaeger.to_owned(), client());
+    let forward = async move |uri: Uri| {
+        // Those that have only v3 take the attributes as JSON, and the one that installs as a map.
+        let uri =
+            uri.to_string().replace("query.attributes=%7B%22error%22%3A%22true%22%7D", "query.attributes[error]=true");
+        let reply = client.get(format!("{target}{uri}")).send().await.unwrap();
+        (reply.status(), reply.bytes().await.unwrap())
+    };
+    serve(Router::new().route("/api/v3/{*rest}", get(forward))).await
 }
 
 /// Takes webhooks. It answers the first `failures` with 503, and holds `/slack` to Block Kit's limits.
