@@ -1,5 +1,6 @@
 """The kinds of fault: each is a function that breaks a healthy shop, under its (model-written) label."""
 
+import signal
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -222,6 +223,67 @@ def traffic_surge(shop: Shop) -> None:
 def network_delay(shop: Shop) -> None:
     assert shop.relay
     shop.relay.delay = 0.2
+
+
+@kind(
+    rules.LATENCY,
+    POSTGRES,
+    "An index is dropped, so PostgreSQL scans the whole members table for every order.",
+    r"\bindex|\bidx|_idx|seq(uential)?[-_ ]?(scan|tup)|(table|full)[- ]scan|\bscan(s|ned|ning)\b|"
+    + near(r"quer(y|ies)|statement|\bselect\b", r"slow|longer|expensive")
+    + "|"
+    + near(r"\brows\b|tuples|tup_", r"\bread|return|fetch"),
+    extras=[Extra.MEMBERS],
+    loads_host=True,
+)
+def dropped_index(shop: Shop) -> None:
+    servers.run_postgres(shop.ports["postgres"], "DROP INDEX members_email")
+
+
+@kind(
+    rules.ERRORS,
+    ["mysql", "catalog"],  # Either the server that changed, or the client that was left with the old password.
+    "catalog's password is rotated in MariaDB but not in catalog, whose logins are then denied.",
+    r"password|credential|access[-_ ]denied|authenticat|\bauth\b|\blog[- ]?ins?\b|\b1045\b",
+    extras=[Extra.MYSQL],
+)
+def rotated_password(shop: Shop) -> None:
+    servers.run_mysql(shop.ports["mysql"], "ALTER USER catalog@'127.0.0.1' IDENTIFIED BY 'second'")
+
+
+@kind(
+    rules.ERRORS,
+    ["payments"],
+    "payments is frozen by SIGSTOP: its process and port remain, but it answers nothing, so calls to it time out.",
+    r"fr(oze|eez)|\bhung\b|\bhang|stuck|\bstall|suspend|paused|stopped|SIGSTOP|unresponsive"
+    r"|(not|n't|no longer|never|stops?) (respond|answer)|answers (nothing|no\b)|no (response|answer)",
+)
+def frozen_process(shop: Shop) -> None:
+    shop.stack.processes["payments"].send_signal(signal.SIGSTOP)
+
+
+@kind(
+    rules.EDGE_ERRORS,
+    ["orders"],
+    "orders is restarted with a wrong port for payments, so its calls are refused while payments is healthy.",
+    r"config|setting|"
+    + near(r"\bport\b|address|endpoint", r"wrong|incorrect|\bbad\b|chang|stale|invalid")
+    + "|"
+    + near(r"restart|deploy|releas", r"refus|(can't|cannot|could not|fails? to) (connect|reach)"),
+)
+def wrong_port(shop: Shop) -> None:
+    shop.deploy("orders", "1.8.2", {"PAYMENTS_PORT": str(shop.stack.refusing_port())})
+
+
+@kind(
+    rules.ERRORS,
+    ["catalog"],
+    "Corrupt images crash catalog with a segmentation fault every few seconds, and it is restarted each time.",
+    r"crash|segfault|segmentation|SIGSEGV|restart|flap|keeps (dying|exiting|going down)|up and down",
+)
+def crash_loop(shop: Shop) -> None:
+    shop.stack.supervise("catalog")
+    shop.stack.switch_on("corrupt-images")
 
 
 @kind(

@@ -15,15 +15,26 @@ CREATE ROLE orders LOGIN; CREATE ROLE payments LOGIN; CREATE ROLE analytics LOGI
 GRANT ALL ON ALL TABLES IN SCHEMA public TO PUBLIC; GRANT ALL ON ALL SEQUENCES IN SCHEMA public TO PUBLIC;
 """
 
+MEMBERS_SCHEMA = """
+CREATE UNLOGGED TABLE members WITH (parallel_workers = 0, autovacuum_enabled = off) AS
+    SELECT n AS id, 'Member' || n || '@example.com' AS email FROM generate_series(1, 1500000) AS n;
+CREATE INDEX members_email ON members (lower(email)); ANALYZE members; GRANT SELECT ON members TO orders;
+"""
+
 MYSQL_SCHEMA = """
 CREATE DATABASE catalog; USE catalog;
 CREATE TABLE stock (product int PRIMARY KEY, units int) SELECT seq AS product, 1000 AS units FROM seq_1_to_500;
-CREATE USER catalog@'127.0.0.1'; GRANT SELECT, UPDATE ON catalog.* TO catalog@'127.0.0.1';
+CREATE USER catalog@'127.0.0.1' IDENTIFIED BY 'first';
+GRANT SELECT, UPDATE ON catalog.* TO catalog@'127.0.0.1';
 """
 
 
 def psql_arguments(port: int, sql: str, database: str = "shop") -> list[str]:
     return ["-X", "-h", "127.0.0.1", "-p", str(port), "-U", "postgres", "-d", database, "-c", sql]
+
+
+def run_postgres(port: int, sql: str) -> None:
+    run("psql", *psql_arguments(port, sql))
 
 
 def run_mysql(port: int, sql: str) -> None:
@@ -52,7 +63,7 @@ def start_postgres(stack: Stack, monitoring: Monitoring, parent: Path) -> int:
     stack.start("postgres", program("postgres"), "-D", data, *settings, user=user, stop_with=signal.SIGQUIT)
     stack.wait_for_line("postgres", "ready to accept connections")
     run("psql", *psql_arguments(port, "CREATE DATABASE shop", "postgres"))
-    run("psql", *psql_arguments(port, POSTGRES_SCHEMA))
+    run_postgres(port, POSTGRES_SCHEMA)
     source = f"postgresql://postgres@127.0.0.1:{port}/shop?sslmode=disable"
     monitoring.export("postgres-exporter", "postgres", env={"DATA_SOURCE_NAME": source})
     return port

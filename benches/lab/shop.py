@@ -9,7 +9,7 @@ reports, the bystander, talks to none of them.
 
 import enum
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import servers
 from monitoring import Monitoring
@@ -24,6 +24,7 @@ class Extra(enum.Enum):
     """What only some kinds need."""
 
     MYSQL = "catalog keeps its stock in MariaDB"
+    MEMBERS = "orders looks each buyer up in a large, indexed table"
     VOLUME = "PostgreSQL's data is on a small volume of its own, which takes root"
     RELAY = "storefront reaches catalog through a relay"
     ONE_CORE = "the services and jobs share a single core"
@@ -52,6 +53,8 @@ class Shop:
         self.ports = {name: free_port() for name in (*SERVICES, BYSTANDER)}
         monitoring.targets |= self.ports
         self.ports["postgres"] = servers.start_postgres(stack, monitoring, self.data)
+        if Extra.MEMBERS in extras:
+            servers.run_postgres(self.ports["postgres"], servers.MEMBERS_SCHEMA)
         self.ports["redis"] = servers.start_redis(stack, monitoring)
         if Extra.MYSQL in extras:
             self.ports["mysql"] = servers.start_mysql(stack, monitoring)
@@ -63,14 +66,16 @@ class Shop:
         monitoring.export_host()
         monitoring.start()
 
-    def deploy(self, name: str, version: str) -> None:
-        """Starts a service, in place of the running one if there is one."""
+    def deploy(self, name: str, version: str, settings: Mapping[str, str] | None = None) -> None:
+        """Starts a service, in place of the running one if there is one. `settings` override its environment."""
         if name in self.stack.processes:
             self.stack.kill(name)
         env = self._environment() | {"PORT": str(self.ports[name]), "VERSION": version}
         if self.relay and name == "storefront":
             env["CATALOG_PORT"] = str(self.relay.port)
-        self._start(name, f"{name}.py", env)
+        if Extra.MEMBERS in self.extras:
+            env["MEMBERS"] = "on"
+        self._start(name, f"{name}.py", env | dict(settings or {}))
         self.stack.wait_for_port(name, self.ports[name])
 
     def start_job(self, name: str) -> None:

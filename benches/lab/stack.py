@@ -1,6 +1,7 @@
 """A scratch folder and the processes, ports, mounts and log lines that belong to it."""
 
 import contextlib
+import functools
 import os
 import random
 import shutil
@@ -80,6 +81,8 @@ class Stack:
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         self.logs: list[LogLine] = []
         self.outsiders: set[str] = set()
+        self._supervised: set[str] = set()
+        self._starters: dict[str, Callable[[], None]] = {}
 
     def write(self, name: str, text: str) -> Path:
         path = self.folder / name
@@ -121,6 +124,9 @@ class Stack:
         )
         self.cleanup.callback(_end, process, stop_with)
         self.processes[name] = process
+        self._starters[name] = functools.partial(
+            self.start, name, executable, *arguments, env=env, user=user, stop_with=stop_with, outsider=outsider
+        )
         threading.Thread(target=self._collect, args=(name, process.stdout), daemon=True).start()
 
     def start_python(self, name: str, script: str, env: Mapping[str, str], outsider: bool = False) -> None:
@@ -132,11 +138,24 @@ class Stack:
     def kill(self, name: str) -> None:
         _end(self.processes.pop(name), signal.SIGKILL)
 
+    def supervise(self, name: str) -> None:
+        """From now on the process may die: `check_alive` starts it again, as a service manager would."""
+        self._supervised.add(name)
+
+    def refusing_port(self) -> int:
+        """A port that is held, so that nothing else can listen on it, and that refuses every connection."""
+        port = free_port()
+        self.cleanup.enter_context(socket.socket()).bind(("127.0.0.1", port))
+        return port
+
     def check_alive(self) -> None:
         """A death that no kind asked for would be a second, unlabelled fault."""
-        for name, process in self.processes.items():
-            if process.poll() is not None:
+        for name, process in list(self.processes.items()):
+            if process.poll() is None:
+                continue
+            if name not in self._supervised:
                 raise LabError(f"{name} exited with {process.returncode}:\n{self._last_lines(name)}")
+            self._starters[name]()
 
     def wait_until(self, name: str, is_ready: Callable[[], bool]) -> None:
         deadline = time.monotonic() + STARTUP_SECONDS

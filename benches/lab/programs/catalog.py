@@ -1,5 +1,7 @@
 """Products and stock: logfmt logs, metrics under its own prefix, and no client metrics."""
 
+import ctypes
+import faulthandler
 import json
 import os
 import random
@@ -31,10 +33,22 @@ def log(level: str, message: str, **fields: object) -> None:
 
 def stock(sql: str, product: str) -> None:
     if "MYSQL_PORT" in os.environ:
-        address = web.port("mysql")
-        database = pymysql.connect(host="127.0.0.1", port=address, user="catalog", autocommit=True, ssl_disabled=True)
+        database = pymysql.connect(
+            host="127.0.0.1",
+            port=web.port("mysql"),
+            user="catalog",
+            password="first",
+            autocommit=True,
+            ssl_disabled=True,
+        )
         with database, database.cursor() as cursor:
             cursor.execute(sql, [product])
+
+
+def decode_image(product: str) -> bytes:
+    if web.switched_on("corrupt-images") and int(product) % 6 == 0:
+        ctypes.string_at(0)  # A native decoder follows a null pointer.
+    return b"\x89" * (5 << 20)
 
 
 def item(product: str) -> None:
@@ -46,7 +60,7 @@ def item(product: str) -> None:
     except RedisError as error:
         log("warn", "cache unavailable", err=str(error))
     stock("SELECT units FROM catalog.stock WHERE product = %s", product)
-    image = b"\x89" * (5 << 20)
+    image = decode_image(product)
     if web.switched_on("keep-images"):
         images.append(image)
 
@@ -78,4 +92,6 @@ def handle(request: web.Request) -> int:
 if __name__ == "__main__":
     threading.stack_size(512 << 10)  # Stacks count against the limit.
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_LIMIT, MEMORY_LIMIT))
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    faulthandler.enable(all_threads=False)
     web.serve(handle)

@@ -1,6 +1,7 @@
 """Orders: plain logs with tracebacks, a pool of PostgreSQL connections, and client metrics without a callee."""
 
 import logging
+import os
 import random
 import secrets
 import time
@@ -46,7 +47,15 @@ def discount(query: dict[str, str]) -> int:
     return 500 if query.get("coupon") == "WELCOME" else 0
 
 
+def look_up_member() -> None:
+    if "MEMBERS" in os.environ:
+        email = f"member{random.randint(1, 1_500_000)}@example.com"
+        with pool.connection() as connection:
+            connection.execute("SELECT id FROM members WHERE lower(email) = %s", [email]).fetchall()
+
+
 def place(request: web.Request) -> int:
+    look_up_member()
     cents = random.randrange(900, 9000) - discount(request.query)
     with OUTBOUND.time():
         status = web.get("payments", f"/charge?cents={cents}", timeout=1.5)
