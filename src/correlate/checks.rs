@@ -135,6 +135,11 @@ pub fn findings(table: &Table<'_>, step: u32) -> Vec<Finding> {
     let examination = Examination { table, grid: Grid { series: table.series, times, step } };
     let checks = table.knowledge.systems().flat_map(|system| system.checks.iter().map(move |check| (system, check)));
     let mut findings: Vec<_> = checks.flat_map(|(system, check)| examination.findings(system, check)).collect();
+    let limits = table.knowledge.limit_checks(&table.series.iter().map(|series| series.name.as_str()).collect());
+    let generic = table.knowledge.systems().last();
+    findings.extend(
+        generic.into_iter().flat_map(|generic| limits.iter().flat_map(|check| examination.findings(generic, check))),
+    );
     use_the_first_words(&mut findings);
     findings
 }

@@ -1,6 +1,7 @@
 //! What metrics and log lines mean. It is data: the files in `systems/`, and the operator's own.
 
 mod format;
+mod limits;
 mod query;
 mod template;
 
@@ -194,14 +195,18 @@ impl Knowledge {
         Rows(rows)
     }
 
-    /// `None` for a metric that says nothing about faults, and that no check needs.
-    pub fn priority(&self, metric: &str) -> Option<Priority> {
-        let checked = self.checked_metrics.get_or_init(|| {
+    fn checked_metrics(&self) -> &HashSet<String> {
+        self.checked_metrics.get_or_init(|| {
             let queries = self.systems().flat_map(|system| &system.checks).flat_map(Check::queries);
             queries.flat_map(Query::words).chain(WHO_IS_WHO).map(String::from).collect()
-        });
+        })
+    }
+
+    /// `None` for a metric that says nothing about faults, and that no check needs.
+    pub fn priority(&self, metric: &str) -> Option<Priority> {
         match self.rows(metric).usual().and_then(|meaning| meaning.row().kind) {
-            _ if checked.contains(metric) && !self.is_ignored(metric) => Some(Priority::Telling),
+            _ if self.checked_metrics().contains(metric) && !self.is_ignored(metric) => Some(Priority::Telling),
+            None if self.may_be_a_limit(metric) => Some(Priority::Background),
             Some(Kind::Other) => Some(Priority::Unknown),
             Some(Kind::Network) => Some(Priority::Background),
             kind => kind.map(|_| Priority::Telling),

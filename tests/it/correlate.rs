@@ -296,6 +296,14 @@ fn the_headline_says_why_and_the_action_fits_it() {
             "rolling it back",
         ),
         (
+            errors().series(
+                [("shop_workers_busy", 2.0), ("shop_workers_max", 16.0)]
+                    .map(|(name, before)| gauge(name, "service=web", flag(before, 16.0))),
+            ),
+            "shop_workers_busy is at its limit, with 16 of 16",
+            "shop_workers_max",
+        ),
+        (
             errors().series([requests("/search", 90.0), requests("/cart", 1.0)]),
             "requests for /search went from 1/s to 90/s",
             "Rate-limit",
