@@ -68,6 +68,7 @@ fn why(Suspect { signals, .. }: &Suspect, locale: &Locale) -> String {
     let Some((lead, others)) = signals.split_first() else { return String::new() };
     let adds_to_it = |other: &&Signal| match &lead.says {
         Some(_) => other.mechanism == lead.mechanism && other.says.is_some() && other.kind != lead.kind,
+        None if other.title.is_some() && other.mechanism.is_some() => lead.quote.is_none() && lead.kind != Kind::Surge,
         None => {
             lead.quote.is_none()
                 && lead.kind != Kind::Surge
