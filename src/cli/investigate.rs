@@ -11,7 +11,7 @@ use crate::{
     archive,
     config::{Config, Secret, SecretUrl, Source},
     domain::{
-        Alert, Incident, Labels, Report, Severity, Time,
+        Alert, Incident, Labels, Report, Severity, Target, Time,
         episode::{Notice, Sender},
         text,
     },
@@ -102,14 +102,18 @@ impl Arguments {
 
     /// The alert that the arguments describe.
     fn alert(&self, config: &Config) -> Alert {
-        let scope = [(&config.labels.namespace, &self.namespace), (&config.labels.cluster, &self.cluster)];
+        let typed = given(&self.service).map(|name| Target::typed(&name)).unwrap_or_default();
+        let scope = [
+            (&config.labels.namespace, &self.namespace.clone().or(typed.namespace)),
+            (&config.labels.cluster, &self.cluster),
+        ];
         let labels: Labels =
             scope.into_iter().filter_map(|(names, value)| Some((names.first()?.clone(), given(value)?))).collect();
         let redactor = config.redactor("");
         Alert {
             rule: given(&self.rule).unwrap_or(UNNAMED_RULE.into()),
             severity: Severity::Warning,
-            service: given(&self.service),
+            service: typed.service.or(typed.file),
             device_id: given(&self.host),
             expr: given(&self.expr).map(|expr| redactor.clean(&expr).into_owned()),
             labels,

@@ -169,11 +169,19 @@ pub async fn eval(config: &Config, Eval { folder }: Eval) -> Result<()> {
     let (knowledge, mut marks) = (Knowledge::load(&config.knowledge)?, Marks::default());
     let diagnose = |scene: Scene| correlate::diagnose(&scene, &knowledge);
     if let Some(folder) = folder {
+        let mut unread = 0;
         for path in scene_files(&folder)? {
-            let SceneFile { verdict, scene } = read(&path)?;
+            let Ok(SceneFile { verdict, scene }) =
+                read(&path).inspect_err(|error| eprintln!("{}", terminal::explain(error)))
+            else {
+                unread += 1;
+                continue;
+            };
             marks.add(&path.file_name().unwrap_or_default().to_string_lossy(), verdict, Some(diagnose(scene)))?;
         }
-        return terminal::print(&marks.summary("verdict"));
+        terminal::print(&marks.summary("verdict"))?;
+        ensure!(unread == 0, "{unread} of the files could not be read");
+        return Ok(());
     }
     let store = open_store(config).await?;
     let standing = store.standing_verdicts().await?;

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     correlate::rank::Inquiry,
-    domain::{Change, Kind, Signal, Target, Time, text},
+    domain::{Change, Kind, Level, Signal, Target, Time, text},
     knowledge::{Explained, Role},
 };
 
@@ -43,6 +43,7 @@ const NAMED_SHARE: f32 = 0.6;
 const WRITERS_SHARE: f32 = 0.5;
 /// A known line is never surer than a check.
 const SUREST_LINE: f32 = 3.5;
+const MERE_WARNING: f32 = 0.5;
 /// A slow call that names its callee, and one that could have gone to any.
 const NAMED_CALL: f32 = 0.9;
 const UNNAMED_CALL: f32 = 0.5;
@@ -123,6 +124,7 @@ impl<'a> Scales<'a> {
             weight,
             is_undated: false,
             is_shared: false,
+            is_its_own: false,
             restates_the_alert: false,
             clue,
         }
@@ -175,13 +177,21 @@ impl<'a> Scales<'a> {
         }
         let (blamed, explained) = self.map.blamed_by(trend, &own.entity).unzip();
         let other = blamed.or_else(|| self.map.named_in(&trend.said, &own.entity)).filter(|other| *other != own.entity);
-        let mut lent = other.map(|other| self.lend(&own, other, own.weight * NAMED_SHARE));
+        // A callee that turns a request down works as it should.
+        let is_turned_down = explained.is_none() && other.is_some() && trend.is_turned_down();
+        own.is_its_own = is_turned_down;
+        let mut lent = other.filter(|_| !is_turned_down).map(|other| self.lend(&own, other, own.weight * NAMED_SHARE));
         if let Some(lent) = &mut lent {
             (own.weight, own.is_shared) = (own.weight * WRITERS_SHARE, true);
             // The exception is the writer's way of saying so.
             (own.clue.signal.mechanism, lent.clue.signal.mechanism) = (None, None);
         }
-        explained.into_iter().for_each(|explained| Self::explain_line(lent.as_mut().unwrap_or(&mut own), explained));
+        if let Some(explained) = explained {
+            let line = lent.as_mut().unwrap_or(&mut own);
+            Self::explain_line(line, explained);
+            line.weight *=
+                if trend.level == Level::Warning && explained.rule().says.is_none() { MERE_WARNING } else { 1.0 };
+        }
         lent.into_iter().chain([own]).map(|weighed| self.finish(weighed)).collect()
     }
 

@@ -33,6 +33,8 @@ pub struct Weighed<'a> {
     pub is_undated: bool,
     /// Whether it has been shared with a service that it names.
     pub is_shared: bool,
+    /// Whether no dependency can be to blame for it.
+    pub is_its_own: bool,
     /// Whether it is a check of what the alert itself watches.
     pub restates_the_alert: bool,
 }
@@ -53,6 +55,7 @@ impl Weighed<'_> {
     /// Whether a dependency's trouble can bring it about.
     pub fn can_be_caught(&self) -> bool {
         match (self.family, self.kind()) {
+            _ if self.is_its_own => false,
             // Traces have already told a service's own time and failures from its callees'.
             (_, Kind::SelfTime | Kind::FailedSpan) => false,
             (Family::Failing | Family::Slow, _) | (_, Kind::Saturation) => true,

@@ -86,14 +86,17 @@ pub fn by_dependencies(candidates: &mut Candidates<'_>, graph: &Graph<Target>) {
     for (entity, candidate) in troubled.into_iter().take(MOST_TROUBLED) {
         let dependencies = graph.dependencies(entity, MOST_HOPS);
         let best = candidate.clues.iter().map(|clue| clue.weight).fold(0.0, f32::max);
+        let has_its_own = candidate.clues.iter().any(|clue| clue.is_its_own && clue.weight >= NOISE);
         let mut lent: BTreeMap<&Target, f32> = BTreeMap::new();
         for clue in candidate.clues.iter_mut().filter(|clue| clue.can_be_caught()) {
             let (mut most, mut cause) = (0.0, None);
             for (reached, trouble) in
                 dependencies.iter().filter_map(|reached| Some((reached, trouble.get(reached.node)?)))
             {
-                let share =
-                    share(trouble.bearing_on(clue) * EACH_HOP.powi(reached.hops as i32 - 1), AS_TROUBLED * clue.weight);
+                let share = share(
+                    trouble.bearing_on(clue) * EACH_HOP.powi(reached.hops as i32 - 1),
+                    if clue.family == Family::Broken { NAMED.min(clue.weight) } else { AS_TROUBLED * clue.weight },
+                );
                 lent.entry(reached.node)
                     .and_modify(|lent| *lent = lent.max(share * clue.weight))
                     .or_insert(share * clue.weight);
@@ -101,7 +104,7 @@ pub fn by_dependencies(candidates: &mut Candidates<'_>, graph: &Graph<Target>) {
                     (most, cause) = (share, Some(reached.node));
                 }
             }
-            if most > SYMPTOM && clue.weight >= best {
+            if most > SYMPTOM && clue.weight >= best && !has_its_own {
                 candidate.explained_by = cause.cloned();
             }
             clue.weight *= 1.0 - TAKEN_BY_DEPENDENCY * most;

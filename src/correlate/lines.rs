@@ -281,6 +281,13 @@ impl Read<'_> {
     }
 }
 
+/// From the name of an exception on, as in `ERROR KeyError: 'code'`.
+pub fn exception_in(message: &str) -> Option<&str> {
+    static NAME: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"(?-u:\b)([a-z_][A-Za-z0-9_]*\.)*[A-Z][A-Za-z0-9]*(Error|Exception): "));
+    Some(&message[NAME.find(message)?.start()..])
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

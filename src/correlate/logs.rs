@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     domain::{Kind, Level, Mechanism, Signal, Target, Time, Unit, Window},
-    knowledge::{Explained, Knowledge},
+    knowledge::{Blames, Explained, Knowledge},
     scene::Logs,
 };
 
@@ -106,11 +106,15 @@ impl Trend {
     ) -> Self {
         let newest = &pattern.events[pattern.events.len() - 1].read;
         let said = newest.whole();
-        let exception = newest.cause.as_ref().filter(|cause| lines::is_a_cause(cause));
+        let in_message = || Some(lines::exception_in(&newest.message)?).filter(|_| pattern.level > Level::Warning);
+        let exception = newest.cause.as_deref().filter(|cause| lines::is_a_cause(cause)).or_else(in_message);
+        // A line that says of itself that all is well may quote anybody's error.
+        let mut rules = knowledge.explain(&said);
+        rules.retain(|it| it.rule().about == Blames::System || newest.level.is_none_or(|level| level > Level::Info));
         Self {
             writer: writer.clone(),
             level: pattern.level,
-            rules: knowledge.explain(&said),
+            rules,
             said,
             quote: newest.quote(QUOTE),
             exception: exception.map(|cause| Read { message: cause.into(), ..Read::default() }.quote(QUOTE)),
@@ -123,6 +127,19 @@ impl Trend {
 
     pub fn is_trouble(&self) -> bool {
         self.level > Level::Info || self.rules.iter().any(|explained| explained.rule().mechanism.is_some())
+    }
+
+    /// From its first line to its last.
+    pub fn span(&self) -> Window {
+        Window { start: self.times[0], end: self.times[self.times.len() - 1] }
+    }
+
+    /// Whether it tells of a request that was understood, and refused.
+    pub fn is_turned_down(&self) -> bool {
+        static REFUSAL: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"(?i)unauthori[sz]ed|unauthenticated|forbidden|bad request|invalid.?argument|(status|code|answered|returned)\W{1,3}4(00|01|03|22)\b").expect("a valid pattern")
+        });
+        REFUSAL.is_match(&self.said)
     }
 
     /// The lines in a stretch, and the minutes of it that were read.

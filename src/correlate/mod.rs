@@ -96,7 +96,7 @@ pub fn conclude(question: &Question, observed: &[Arc<Observations>], knowledge: 
         firing: firing.filter(|_| question.symptom.is_some() || coverage.series > 0),
         sources: origins().map(|origin| origin.source.clone()).collect(),
         gaps: origins().filter_map(gap).collect(),
-        unknown_service: has_seen_all && map.lacks_the_alerts_service(),
+        unknown_service: has_seen_all && question.symptom.is_none() && map.lacks_the_alerts_service(),
         coverage,
         ..ranked
     }

@@ -116,6 +116,11 @@ impl Naming<'_> {
     fn service(&self, metric: &str, labels: &Labels, named: Option<&str>) -> Option<Target> {
         let label = |name: &str| first_of(labels, &[name]).and_then(|value| service_in("", value)).map(String::from);
         let service = named.or(self.names.service_of(labels)).map(String::from).or_else(|| label("container"))?;
+        // An exporter that speaks of its system's clients does not know where they run.
+        let is_of_workloads = ["container_", "kube_", "probe_"].iter().any(|prefix| metric.starts_with(prefix));
+        if !is_of_workloads && named.is_some() && self.names.service_of(labels).is_some_and(|own| own != service) {
+            return Some(Target { cluster: self.names.scope_of(labels).cluster, ..Target::service(&service) });
+        }
         // kube-state-metrics' `instance` is its own address, and a probe's is its target.
         let is_elsewhere =
             metric.starts_with("kube_") || named.is_some() && self.named_by.iter().any(|it| it == "instance");
@@ -141,7 +146,7 @@ impl Naming<'_> {
     /// Who exposes a series about its callee. A proxy may put the callee into the label that usually names a service.
     fn caller(&self, metric: &str, labels: &Labels, callee: &str) -> Option<Target> {
         let mut own = labels.clone();
-        own.retain(|_, value| value != callee);
+        own.retain(|name, value| value != callee && !name.starts_with("exported_"));
         self.service(metric, &own, None)
     }
 

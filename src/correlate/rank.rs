@@ -205,7 +205,8 @@ impl<'a> Inquiry<'a> {
         let (map, scales, mut graph) = (self.map, Scales::new(self), self.map.graph.clone());
         let mut clues = scales.own_clues();
         let states = self.states(&scales, &clues, &mut graph);
-        clues.extend(states.faults.into_iter().chain(self.surges(&scales)));
+        let surges = self.surges(&scales, &clues);
+        clues.extend(states.faults.into_iter().chain(surges));
         let known = self.infer_calls(&clues, &mut graph);
         let links = map.links(&graph);
         let (onset, timing) = self.date(&scales, &mut clues, &links);

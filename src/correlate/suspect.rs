@@ -37,6 +37,11 @@ fn standing(clue: &Weighed<'_>, strongest: f32, raises: bool) -> Standing {
     match (clue.family, clue.mechanism()) {
         (Family::Changed, _) if clue.weight >= TIMELY_CHANGE => Standing::Change,
         _ if part < FAULT_LEADS => Standing::Other,
+        (Family::Broken, _)
+            if clue.kind() == Kind::Logs && clue.clue.signal.says.is_none() && part < RESOURCE_LEADS =>
+        {
+            Standing::Outcome
+        }
         (Family::Broken, _) if clue.kind() == Kind::Logs => Standing::KnownLine,
         (Family::Broken, Some(mechanism)) if weights::is_an_outcome(mechanism) => Standing::Outcome,
         (Family::Broken, Some(Mechanism::Down)) => Standing::Silence,
@@ -68,13 +73,20 @@ pub fn describe(Scored { candidate, score, is_unlinked, .. }: Scored<'_>, map: &
         .iter()
         .any(|clue| standing(clue) == Standing::Change && matches!(clue.kind(), Kind::Change | Kind::Rollout));
     let blames_the_change = is_after_a_change && lead.family != Family::Broken;
+    // A check may hold only once its state has lasted.
+    let tells_the_same =
+        |clue: &&Weighed<'_>| lead.family == Family::Broken && clue.mechanism() == lead.mechanism() && !clue.is_undated;
     let chart = clues.iter().find_map(|clue| clue.track);
     // A caller's view names no replica, and an entity's own clue may.
     let own = clues.iter().find(|clue| clue.clue.caller.is_none()).unwrap_or(lead);
     Some(Suspect {
         target: own.clue.target.clone(),
         score: weights::shown(score),
-        onset: lead.clue.signal.onset,
+        onset: clues
+            .iter()
+            .filter(tells_the_same)
+            .map(|clue| clue.clue.signal.onset)
+            .fold(lead.clue.signal.onset, Ord::min),
         explained_by: candidate.explained_by.map(|cause| map.label(&cause)),
         chart: chart.map(|track| Chart {
             name: track.name.to_string(),

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use super::{Observations, attribute::Scales, candidate::Weighed, logs, rank::Inquiry, shift::Shift, tracks::Track};
 use crate::{
-    domain::{Kind, Target, Time},
+    domain::{Kind, Mechanism, Target, Time},
     knowledge::Role,
 };
 
 /// Times the usual requests.
 const SURGE: f32 = 2.5;
+const JUST_BEFORE: std::time::Duration = std::time::Duration::from_secs(300);
 const CLEAR_SHIFT: f32 = 1.0;
 const STRONGEST: f32 = 3.0;
 /// What is left where the requests come from a service of our own, as retries do, or go to a database.
@@ -73,7 +74,7 @@ impl<'a> Inquiry<'a> {
         logs::new_client(lines, since).map(|address| address.to_string())
     }
 
-    pub(super) fn surges(&self, scales: &Scales<'a>) -> Vec<Weighed<'a>> {
+    pub(super) fn surges(&self, scales: &Scales<'a>, clues: &[Weighed<'a>]) -> Vec<Weighed<'a>> {
         let (surges, graph) = (self.all_surges(), &self.map.graph);
         let is_proxy = |entity: &Target| self.map.role(entity) == Some(Role::Proxy);
         let has_service_in_surge = surges.keys().any(|entity| !is_proxy(entity) && !self.map.is_store(entity));
@@ -87,7 +88,22 @@ impl<'a> Inquiry<'a> {
                 return None;
             }
             let mut clue = surge.track.clue(surge.shift);
-            let is_from_outside = callers.is_empty() && !self.map.is_store(entity);
+            // A caller that multiplies its calls just after it was changed is at fault itself.
+            let was_just_changed = |caller: &&Target| {
+                let is_before = |it: &Weighed<'_>| {
+                    it.clue.signal.onset <= clue.signal.onset
+                        && clue.signal.onset.since(it.clue.signal.onset) <= JUST_BEFORE
+                };
+                clues.iter().any(|it| {
+                    it.entity == **caller && matches!(it.kind(), Kind::Change | Kind::Rollout) && is_before(it)
+                })
+            };
+            let sender = callers.iter().copied().find(was_just_changed);
+            let is_from_outside = sender.is_some() || callers.is_empty() && !self.map.is_store(entity);
+            if let Some(sender) = sender {
+                (clue.target, clue.signal.mechanism) = (sender.clone(), Some(Mechanism::BadChange));
+                clue.signal.labels = [("callee".into(), self.map.label(entity))].into();
+            }
             clue.strength = (1.0 + surge.times.ln()).min(STRONGEST) * if is_from_outside { 1.0 } else { FROM_WITHIN };
             (clue.signal.kind, clue.signal.title) = (Kind::Surge, None);
             clue.signal

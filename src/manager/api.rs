@@ -13,7 +13,8 @@ use super::error::{ApiError, Body, Path, Query};
 use crate::{
     app::App,
     domain::{
-        Feedback, Findings, Incident, IncidentId, Job, Locale, Message, Report, ReportStatus, Retrigger, Time, lenient,
+        Feedback, Findings, Incident, IncidentId, Job, Locale, Message, Report, ReportStatus, Retrigger, Time, Verdict,
+        lenient,
     },
     store::{Filter, Judged, Page, Retriggered},
 };
@@ -83,6 +84,13 @@ pub async fn save_feedback(app: &App, id: IncidentId, given: Feedback) -> Result
         judged_target: pinpointed_target.filter(|_| !inconclusive).map(|pinpoint| pinpoint.target),
         at: Some(Time::now()),
     };
+    let names_another = feedback
+        .real_target
+        .as_ref()
+        .is_some_and(|real| feedback.judged_target.as_ref().is_none_or(|named| !named.answers_to(real)));
+    if feedback.verdict == Verdict::Right && names_another {
+        return Err(ApiError::bad_request("real_target: the report did not name it, so it can't be right as well"));
+    }
     app.store.save_verdict(&Judged { incident_id: id, job, feedback: feedback.clone() }).await?;
     Ok(feedback)
 }

@@ -24,6 +24,9 @@ impl Writer<'_> {
         let key = match mechanism {
             Mechanism::TrafficSurge => "action.limit_rate",
             Mechanism::Exception => "action.find_exception",
+            Mechanism::AccessDenied => "action.check_access",
+            Mechanism::Certificate => "action.renew_certificate",
+            Mechanism::Dns => "action.check_name",
             Mechanism::Network => "action.inspect_network",
             Mechanism::Down if is_a_service => "action.start_again",
             Mechanism::Cpu | Mechanism::Slow if is_a_service => "action.profile",

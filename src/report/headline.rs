@@ -24,6 +24,9 @@ pub(super) fn is_change(signal: &Signal) -> bool {
 
 fn surge(signal: &Signal, locale: &Locale) -> Option<String> {
     let [before, after] = [signal.before?, signal.after?].map(|rate| signal.unit.show(rate));
+    if let Some(callee) = signal.labels.get("callee") {
+        return Some(locale.fill("why.surge_of_calls", &[("callee", callee), ("before", &before), ("after", &after)]));
+    }
     let route = signal.labels.values().find(|value| value.starts_with('/'));
     let key = if route.is_some() { "why.surge_of_route" } else { "why.surge" };
     let phrase =

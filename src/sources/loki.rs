@@ -65,8 +65,12 @@ pub(super) fn parse(body: &[u8], lens: &Lens, indexed: &[String]) -> Result<Vec<
     for Stream { stream: mut labels, values } in data.result {
         let group = group_of(&labels, lens, indexed);
         lens.mark(&mut labels);
-        let service = lens.names.service_of(&labels).map_or_else(|| lens.clean(&group.value), String::from);
-        let writer = Target { service: Some(service), ..lens.names.scope_of(&labels) };
+        let writer = match (lens.names.service_of(&labels), lens.names.host_of(&labels)) {
+            (None, Some(host)) => Target { cluster: lens.names.scope_of(&labels).cluster, ..Target::host(host.into()) },
+            (service, _) => {
+                lens.names.scope_of(&labels).neighbour(&service.map_or_else(|| lens.clean(&group.value), String::from))
+            }
+        };
         let level = first_of(&labels, &LEVELS).and_then(Level::named);
         let mut lines: Vec<_> = values
             .iter()

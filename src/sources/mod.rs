@@ -79,9 +79,10 @@ impl Source {
                 ensure!(names > 0, "it answers, but holds no metric from the last hour; is the tenant right?");
                 Ok(format!("{names} metrics"))
             }
-            Client::Logs(store) => {
-                Ok(store.open(hour).await?.map_or("no lines in the last hour".into(), |search| search.describe()))
-            }
+            Client::Logs(store) => Ok(store
+                .open(hour)
+                .await?
+                .map_or("no lines in the last hour; is the tenant right?".into(), |search| search.describe())),
             Client::Traces(store) => {
                 let found = store.search(&TraceQuery { window: hour, limit: 1, ..TraceQuery::default() }).await?;
                 Ok(format!("found {} recent traces", found.len()))

@@ -5,8 +5,8 @@ use serde::Deserialize;
 
 use super::{Output, ToolError, ToolSpec, When, from_each, listed};
 use crate::{
-    correlate::{Pattern, group_lines},
-    domain::{Incident, LogLine, Proof, Window},
+    correlate::{Pattern, group_lines, lines},
+    domain::{Incident, Level, LogLine, Proof, Window},
     sources::{self, End, Entry, LogQuery, LogStore, Wanted, Writers},
 };
 
@@ -100,7 +100,15 @@ pub(super) async fn run(
     };
     let (parts, missing) = from_each(stores, |store| both_ends(store, query)).await?;
     let (parts, cuts): (Vec<_>, Vec<_>) = parts.into_iter().flatten().unzip();
-    let text = match parts.concat() {
+    let mut entries = parts.concat();
+    // A line can have a notable word and be none, as with `"error": null`.
+    let is_notable = |line: &LogLine| {
+        let read = lines::read(&line.text);
+        read.level.max(line.level).is_none_or(|level| level > Level::Info)
+            || lines::NOTABLE.iter().any(|word| read.message.to_lowercase().contains(word))
+    };
+    entries.retain(|entry| !matches!(wanted, Wanted::Notable) || is_notable(&entry.line));
+    let text = match entries {
         _ if cuts.is_empty() => "There are no logs for that time.".into(),
         entries if entries.is_empty() => "No line matched.".into(),
         entries => summary(entries, cuts.contains(&true), window),

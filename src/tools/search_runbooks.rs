@@ -113,7 +113,9 @@ impl Runbooks {
                 .map(|word| 1000 / (1 + found.iter().filter(|(hits, _)| hits[word] > 0).count()).isqrt())
                 .collect();
             found.sort_by_cached_key(|(hits, _)| {
-                usize::MAX - hits.iter().zip(&rarity).map(|(hit, rarity)| usize::from(*hit) * rarity).sum::<usize>()
+                std::cmp::Reverse(
+                    hits.iter().zip(&rarity).map(|(hit, rarity)| usize::from(*hit) * rarity).sum::<usize>(),
+                )
             });
             if found.is_empty() {
                 "No runbook matches.".into()

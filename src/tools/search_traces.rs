@@ -58,7 +58,7 @@ pub(super) async fn run(
         }
     }
     let (mut failures, mut times): (Vec<_>, Vec<_>) = (failures.into_iter().collect(), times.into_iter().collect());
-    failures.sort_by_key(|(_, (count, ..))| usize::MAX - count);
+    failures.sort_by_key(|(_, (count, ..))| std::cmp::Reverse(*count));
     times.sort_by(|a, b| b.1.total_cmp(&a.1));
     let failures = failures.into_iter().map(|((service, operation), (count, span, id))| {
         format!(

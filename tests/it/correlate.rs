@@ -344,3 +344,46 @@ fn a_node_is_one_host_under_its_name_and_its_address() {
         .diagnose();
     assert_eq!(found.suspects.iter().map(|suspect| suspect.target.label()).collect::<Vec<_>>(), ["worker-1"]);
 }
+
+fn calling(callee: &str) -> MadeUp {
+    let mut scene = MadeUp::new("service=web")
+        .series([failing("service=web", flag(0.0, 3.0)), gauge("up", &format!("job={callee}"), |_| 1.0)]);
+    scene.question.edges = vec![("web".into(), callee.into())];
+    scene
+}
+
+fn after_a_deploy_of_web(mut scene: MadeUp) -> MadeUp {
+    let at = Time::from_secs(END - 200);
+    scene.question.changes =
+        vec![Change { service: "web".into(), summary: "v2".into(), at, labels: labels(""), url: None }];
+    scene
+}
+
+#[test]
+fn a_callee_is_not_blamed_for_what_only_looks_like_its_fault() {
+    let requests = counter(gauge("http_requests_total", "service=api code=200", flag(30.0, 400.0)));
+    for scene in [
+        calling("api").lines("web", 180, "ERROR dial tcp api.example.com:443: connection refused"),
+        after_a_deploy_of_web(calling("api").lines("web", 180, "ERROR calling api: 401 Unauthorized")),
+        after_a_deploy_of_web(calling("api").series([requests, busy("service=api")])),
+        calling("api").lines("web", 180, "ERROR KeyError: 'a'").lines(
+            "api",
+            180,
+            r#"level=info msg="ticket: No space left on device""#,
+        ),
+    ] {
+        assert!(scene.headline().starts_with("web is the likeliest cause"), "{}", scene.headline());
+    }
+}
+
+#[test]
+fn a_full_pool_is_the_symptom_of_a_slow_callee() {
+    let pool = [
+        ("hikaricp_connections_active", 2.0),
+        ("hikaricp_connections_max", 20.0),
+        ("hikaricp_connections_pending", 0.0),
+    ];
+    let scene = calling("api").series(pool.map(|(name, before)| gauge(name, "service=web", flag(before, 20.0))));
+    assert!(scene.headline().contains("pool is exhausted"), "{}", scene.headline());
+    assert_eq!(named(&scene.series([slow("service=api")]).diagnose()).unwrap(), "api");
+}

@@ -133,6 +133,7 @@ async fn a_new_log_pattern_is_found_beside_a_chatty_service() {
     for n in 0..9000 {
         loki.log("chatty", end - f64::from(n) / 5.0, format!("WARN retry {n} failed"));
     }
+    loki.log("payments", end - 900.0, r#"{"level":"info","msg":"paid","error":null}"#);
     for n in 0..30 {
         loki.log("payments", end - 200.0 + f64::from(n) * 6.0, format!("ERROR pool exhausted: request {n} waited"));
     }
@@ -140,6 +141,7 @@ async fn a_new_log_pattern_is_found_beside_a_chatty_service() {
         vec![
             call("search_logs", json!({"query": "POOL exhausted"})),
             call("search_logs", json!({"query": "{service=~\".*\"}"})),
+            call("search_logs", json!({"service": "payments"})),
             say("Done."),
         ],
         json!(null),
@@ -154,7 +156,9 @@ async fn a_new_log_pattern_is_found_beside_a_chatty_service() {
     );
     let results = inquest.results(&report).await;
     assert!(
-        results[1].starts_with("30 lines in 1 patterns:\n30× payments") && results[2].contains("empty-compatible"),
+        results[1].starts_with("30 lines in 1 patterns:\n30× payments")
+            && results[2].contains("empty-compatible")
+            && results[3] == results[1],
         "{results:?}"
     );
 }

@@ -17,6 +17,7 @@ const AFTER_A_CALLEE: &str =
     "returned responded answered replied timed unavailable unreachable refused call request service";
 /// After one of these, a name is the caller's.
 const BEFORE_A_CALLER: &str = "client caller user source referer";
+const INSIDE: [&str; 6] = ["svc", "local", "internal", "consul", "lan", "corp"];
 /// A client's metrics link it to a kind of system only while there are so few of that kind.
 const FEW: usize = 2;
 
@@ -103,6 +104,12 @@ impl Map {
         let by_name = || {
             let mut labels = host.split('.');
             let (name, namespace) = (labels.next()?, labels.next());
+            // `api.example.com` is not our `api`.
+            let is_our_namespace =
+                self.services.get(self.name(name))?.iter().any(|entity| entity.namespace.as_deref() == namespace);
+            let is_inside =
+                namespace.is_none() || is_our_namespace || labels.chain(namespace).any(|label| INSIDE.contains(&label));
+            is_inside.then_some(())?;
             self.known(
                 name,
                 &Target { namespace: namespace.map(String::from).or(near.namespace.clone()), ..near.scope() },
