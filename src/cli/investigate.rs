@@ -78,7 +78,12 @@ fn given(value: &Option<String>) -> Option<String> {
 
 fn show_progress(reading: &Reading, took: Duration) {
     let lines: usize = reading.logs.streams.iter().map(|stream| stream.lines.len()).sum();
-    let counts = [(reading.metrics.series.len(), "series"), (lines, "lines"), (reading.traces.len(), "traces")];
+    let counts = [
+        (reading.metrics.series.len(), "series"),
+        (lines, "lines"),
+        (reading.traces.len(), "traces"),
+        (reading.kubernetes.iter().flat_map(|it| &it.pods).flatten().count(), "pods"),
+    ];
     let found = counts.into_iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}"));
     let found: Vec<_> = found.chain(reading.gap.as_deref().map(|gap| text::line(gap, 300))).collect();
     let found = if found.is_empty() { "nothing notable".into() } else { found.join("; ") };

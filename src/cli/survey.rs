@@ -29,7 +29,7 @@ fn what_would_help(survey: &Survey, config: &Config) -> Option<&'static str> {
         (!survey.misspelt.is_empty(), "mend the names in `topology.edges`"),
         (!has(&[SourceKind::Prometheus]), "add your metrics under [sources.prometheus]"),
         (
-            !has(&[SourceKind::Loki, SourceKind::Opensearch]),
+            !has(&[SourceKind::Loki, SourceKind::Opensearch, SourceKind::Kubernetes]),
             "add your logs under [sources.loki] or [sources.opensearch], since they say why",
         ),
         (survey.unplaced.len() > 1, "list who calls the unplaced services in `topology.edges`, or add traces"),

@@ -56,6 +56,7 @@ pub enum SourceKind {
     Opensearch,
     Jaeger,
     Tempo,
+    Kubernetes,
     Host,
 }
 
@@ -98,11 +99,14 @@ impl Source {
     /// The key that is wrong, and why.
     pub(super) fn mistake(&self, name: &str) -> Option<(&'static str, &'static str)> {
         let Some(kind) = self.kind(name) else {
-            return Some(("", "set its kind: prometheus, loki, opensearch, elasticsearch, jaeger, tempo or host"));
+            return Some((
+                "",
+                "set its kind: prometheus, loki, opensearch, elasticsearch, jaeger, tempo, kubernetes or host",
+            ));
         };
         let (is_host, has_documents) = (kind == SourceKind::Host, kind == SourceKind::Opensearch);
         let mistakes = [
-            (!is_host && self.url.is_none(), "", "it needs a url"),
+            (!is_host && kind != SourceKind::Kubernetes && self.url.is_none(), "", "it needs a url"),
             (is_host && self.url.is_some(), ".url", "a host source reads this machine, and takes none"),
             (!is_host && !self.names.is_empty(), ".names", "only a host source takes them"),
             (!has_documents && self.index.is_some(), ".index", "only opensearch and elasticsearch take one"),

@@ -1,6 +1,12 @@
 //! Which log patterns are new, surging or gone.
 
-use std::{cmp::Reverse, collections::BTreeMap, net::Ipv4Addr, sync::LazyLock, time::Duration};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    net::Ipv4Addr,
+    sync::LazyLock,
+    time::Duration,
+};
 
 use regex::Regex;
 
@@ -20,6 +26,7 @@ use crate::{
 const QUOTE: usize = 240;
 /// A pattern that was never seen counts as seen this often.
 const UNSEEN: f32 = 0.7;
+const VARIANTS: usize = 12;
 /// The logarithm of a rise beyond which more does not count, and the surprise that counts by half.
 const LARGEST_RISE: f32 = 4.0;
 const DOUBTFUL: f32 = 3.0;
@@ -70,6 +77,8 @@ pub struct Trend {
     /// All that its newest line says.
     pub said: String,
     pub rules: Vec<Explained>,
+    /// What its newest few lines say, if it is trouble.
+    variants: BTreeSet<String>,
     quote: String,
     /// The name and message of the exception that it ends in.
     exception: Option<String>,
@@ -90,7 +99,7 @@ fn first_address(read: &Read<'_>) -> Option<Ipv4Addr> {
 
 fn tells_of_a_change(said: &str) -> bool {
     static CHANGE: LazyLock<Regex> = LazyLock::new(|| {
-        let words = r"(alter|drop|lock) (table|index|system|role|user)|create (unique )?index|vacuum full|migrat|reload|sighup|shut ?down|shutting down|sigterm|config(uration)?\S* (changed|updated)|feature.?flag|starting .*version|failover|promot";
+        let words = r"(alter|drop|lock) (table|index|system|role|user)|create (unique )?index|vacuum full|migrat|reload|sighup|shutdown|shutting down|sigterm|config(uration)?\S* (changed|updated)|feature.?flag|starting .*version|failover|promot";
         Regex::new(&format!("(?i){words}")).expect("a valid pattern")
     });
     CHANGE.is_match(said)
@@ -115,6 +124,13 @@ impl Trend {
             writer: writer.clone(),
             level: pattern.level,
             rules,
+            variants: pattern
+                .events
+                .iter()
+                .rev()
+                .take(if pattern.level > Level::Info { VARIANTS } else { 0 })
+                .map(|event| event.read.whole())
+                .collect(),
             said,
             quote: newest.quote(QUOTE),
             exception: exception.map(|cause| Read { message: cause.into(), ..Read::default() }.quote(QUOTE)),
@@ -127,6 +143,11 @@ impl Trend {
 
     pub fn is_trouble(&self) -> bool {
         self.level > Level::Info || self.rules.iter().any(|explained| explained.rule().mechanism.is_some())
+    }
+
+    /// Whether any of its lines has this in it. Lines of one pattern may differ in the address that they name.
+    pub fn mentions(&self, text: &str) -> bool {
+        self.variants.iter().any(|said| said.contains(text))
     }
 
     /// From its first line to its last.

@@ -10,6 +10,7 @@ mod checks;
 mod explain;
 mod graph;
 mod judge;
+mod kube;
 pub mod lines;
 mod logs;
 mod map;
@@ -21,6 +22,7 @@ mod presence;
 mod rank;
 mod rule;
 mod screen;
+mod shared_host;
 mod shift;
 mod states;
 mod suspect;
@@ -44,7 +46,7 @@ pub use screen::{Screened, screen};
 pub use shift::step_in;
 pub use traces::{SelfTime, deepest_failures, self_times};
 pub use tracks::{is_counter, is_named_as_counter, rates};
-pub use weights::STANDS_OUT;
+pub use weights::{STANDS_OUT, is_an_outcome};
 
 use crate::{
     domain::{Correlation, Coverage, Gap, Signal, Target, Time, Window},

@@ -82,6 +82,7 @@ impl Observations {
             observed.recall(&reading.metrics.history, names, knowledge);
         }
         observed.add_traces(reading, end);
+        reading.kubernetes.iter().for_each(|cluster| observed.add_cluster(cluster));
         observed.sightings.writers.extend(reading.logs.streams.iter().map(|stream| stream.writer.clone()));
         let listed = reading.edges.iter().map(|(caller, callee)| (Target::service(caller), Target::service(callee)));
         observed.sightings.calls.extend(listed);

@@ -10,7 +10,7 @@ use super::{
     judge::{Circumstances, Scored},
     map::{Link, Links},
     onset::{Ballot, Timing},
-    shift, suspect, topic,
+    shared_host, shift, suspect, topic,
     tracks::Track,
     unseen_calls,
     weights::{self, CHANGED, Family},
@@ -215,6 +215,8 @@ impl<'a> Inquiry<'a> {
         let is_dated = self.began.is_some() || !symptoms.is_empty() || !links.has_subject();
 
         let mut candidates = self.candidates(clues, timing, is_routine);
+        shared_host::explain(&mut candidates, &mut graph, map);
+        let links = map.links(&graph);
         self.explain(&mut candidates, &graph, links.subject());
         let scored = self.score(candidates, &links);
         let circumstances = Circumstances {

@@ -1,5 +1,6 @@
 //! Types and pure rules. This module imports no other.
 
+pub mod cluster;
 pub mod episode;
 mod incident;
 mod labels;

@@ -75,6 +75,8 @@ pub enum Mechanism {
     Unschedulable,
     ImagePull,
     MissingConfig,
+    /// Two settings that must agree, and don't.
+    Misconfigured,
     Probe,
     JobFailed,
     Evicted,
@@ -165,6 +167,13 @@ impl From<WrittenWords> for Words {
 }
 
 impl Words {
+    /// One of our own sentences, in every language that it has.
+    pub fn from_catalogue(key: &str, values: &[(&str, String)]) -> Self {
+        let values: Vec<_> = values.iter().map(|(name, value)| (*name, value as &dyn std::fmt::Display)).collect();
+        let locales = Locale::TRANSLATED.iter().filter_map(|(tag, ..)| tag.parse::<Locale>().ok());
+        Self(locales.map(|locale| (locale.catalogue().into(), locale.fill(key, &values))).collect())
+    }
+
     pub fn text(&self, locale: &Locale) -> &str {
         let ours = self.0.get(locale.catalogue()).or(self.0.get("en"));
         ours.or(self.0.values().next()).map_or("", String::as_str)

@@ -4,6 +4,7 @@
 //! about what a single alert does. A reading that a passing failure has cut short is used as far as it goes, and never
 //! kept for the next alert.
 
+mod cluster;
 mod history;
 mod logs;
 mod metrics;
@@ -80,7 +81,7 @@ struct Ask<'a> {
 struct Key {
     moment: Moment,
     source: String,
-    /// The service whose traces are read, the name of the host, or a rule's expression.
+    /// The service whose traces are read, the name of the host, a namespace, or a rule's expression.
     focus: Option<String>,
 }
 
@@ -182,6 +183,7 @@ impl Gatherer {
         let focus = match source.client {
             Client::Traces(_) => errand.alert.service.clone(),
             Client::Host(_) => errand.alert.device_id.clone(),
+            Client::Kubernetes(_) => self.config.labels.scope_of(&errand.alert.labels).namespace,
             Client::Metrics(_) | Client::Logs(_) => None,
         };
         let (started, subject) = (Instant::now(), self.config.labels.subject_of(errand.alert));
@@ -230,6 +232,7 @@ impl Gatherer {
             }
             Client::Logs(store) => ("log line", logs::read(&**store, ask.window, &mut reading.logs).await?),
             Client::Traces(store) => ("trace", traces::read(&**store, ask, reading).await?),
+            Client::Kubernetes(api) => return cluster::read(api, ask, reading).await,
             Client::Host(host) => {
                 reading.metrics.step_seconds = 1;
                 reading.metrics.series = host.series(ask.subject.device_id.as_deref().unwrap_or_default(), ask.window);

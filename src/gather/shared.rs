@@ -11,8 +11,9 @@ use crate::{
     scene::{Question, Reading},
 };
 
-/// What a log line or a span weighs in memory, in samples.
+/// What a log line or a span, an object and a set of labels weigh in memory, in samples.
 const LINE: usize = 16;
+const OBJECT: usize = 100;
 const LABELS: usize = 40;
 
 /// Runs heavy work where it can't starve the heartbeats.
@@ -44,11 +45,14 @@ impl SharedReading {
     }
 
     pub(super) fn weight(&self) -> u64 {
-        let Reading { metrics, logs, traces, .. } = &*self.reading;
+        let Reading { metrics, logs, traces, kubernetes, .. } = &*self.reading;
         let samples: usize = metrics.series.iter().map(|series| series.samples.len() + LABELS).sum();
         let lines =
             logs.streams.iter().map(|stream| stream.lines.len()).chain(traces.iter().map(|trace| trace.spans.len()));
-        (samples + LINE * (1 + lines.sum::<usize>())) as u64
+        let objects = kubernetes
+            .iter()
+            .map(|cluster| cluster.workloads.len() + cluster.events.len() + cluster.pods.iter().flatten().count());
+        (samples + OBJECT * objects.sum::<usize>() + LINE * (1 + lines.sum::<usize>())) as u64
     }
 
     pub(super) async fn observations(&self, question: &Question, knowledge: &Arc<Knowledge>) -> Arc<Observations> {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::{
-    correlate::STANDS_OUT,
+    correlate::{STANDS_OUT, is_an_outcome},
     domain::{Alert, Correlation, Kind, Locale, Mechanism, Signal, Suspect, text},
 };
 
@@ -44,6 +44,13 @@ fn network(signal: &Signal, locale: &Locale) -> Option<String> {
     ))
 }
 
+fn moved(signal: &Signal, locale: &Locale) -> Option<String> {
+    let key = if signal.after? > signal.before? { "why.rose" } else { "why.fell" };
+    let [before, after] = [signal.before?, signal.after?].map(|value| signal.unit.show(value));
+    let what = signal.title.as_ref().map_or_else(|| signal.kind.text(locale), |title| title.text(locale).into());
+    Some(locale.fill(key, &[("what", &what), ("before", &before), ("after", &after)]))
+}
+
 /// One signal in words. The suspects' list has its metric's name, unless nothing else says what it measures.
 fn phrase(signal: &Signal, locale: &Locale) -> String {
     let special = match (signal.kind, signal.mechanism, &signal.says) {
@@ -59,6 +66,7 @@ fn phrase(signal: &Signal, locale: &Locale) -> String {
             .zip(signal.after)
             .map(|(line, rate)| locale.fill("why.logs", &[("line", line), ("rate", &signal.unit.show(rate))]))
             .filter(|_| signal.seen_by.is_none()),
+        (Kind::Cpu | Kind::Memory | Kind::DiskIo | Kind::DiskSpace, ..) => moved(signal, locale),
         _ => None,
     };
     let needs_its_name = signal.title.is_none() && matches!(signal.kind, Kind::Other | Kind::Saturation);
@@ -70,6 +78,13 @@ fn phrase(signal: &Signal, locale: &Locale) -> String {
 fn why(Suspect { signals, .. }: &Suspect, locale: &Locale) -> String {
     let Some((lead, others)) = signals.split_first() else { return String::new() };
     let adds_to_it = |other: &&Signal| match &lead.says {
+        Some(_)
+            if lead.mechanism.is_some_and(is_an_outcome)
+                && lead.mechanism != Some(Mechanism::CrashLoop)
+                && other.kind == Kind::Logs =>
+        {
+            other.seen_by.is_none()
+        }
         Some(_) => other.mechanism == lead.mechanism && other.says.is_some() && other.kind != lead.kind,
         None if other.title.is_some() && other.mechanism.is_some() => lead.quote.is_none() && lead.kind != Kind::Surge,
         None => {

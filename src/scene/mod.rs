@@ -9,7 +9,9 @@ use std::sync::Arc;
 pub use file::{SceneError, SceneFile, is_packed, pack, unpack};
 use serde::{Deserialize, Serialize};
 
-use crate::domain::{Alert, Change, Coverage, Edge, LabelNames, LogStream, Series, Time, Trace, Window};
+use crate::domain::{
+    Alert, Change, Coverage, Edge, LabelNames, LogStream, Series, Time, Trace, Window, cluster::Cluster,
+};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Scene {
@@ -46,6 +48,7 @@ pub struct Reading {
     pub metrics: Metrics,
     pub logs: Logs,
     pub traces: Vec<Trace>,
+    pub kubernetes: Option<Cluster>,
     /// The calls that the source keeps a list of.
     pub edges: Vec<Edge>,
 }
@@ -72,6 +75,9 @@ pub struct Logs {
 
 impl Reading {
     pub fn is_empty(&self) -> bool {
-        self.metrics.series.is_empty() && self.logs.streams.is_empty() && self.traces.is_empty()
+        self.metrics.series.is_empty()
+            && self.logs.streams.is_empty()
+            && self.traces.is_empty()
+            && self.kubernetes.is_none()
     }
 }

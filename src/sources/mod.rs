@@ -4,6 +4,7 @@
 
 mod host;
 mod jaeger;
+mod kubernetes;
 mod logs;
 mod loki;
 mod opensearch;
@@ -17,6 +18,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, ensure};
 pub use host::Host;
+pub use kubernetes::{Among, Kubernetes, LogOf, Object, Resource};
 pub use logs::{End, Entry, Group, LogQuery, LogSearch, LogStore, Wanted, Writers};
 pub use prometheus::{AlertingRule, Prometheus};
 use server::{Lens, Server};
@@ -36,6 +38,7 @@ pub enum Client {
     Metrics(Prometheus),
     Logs(Box<dyn LogStore>),
     Traces(Box<dyn TraceStore>),
+    Kubernetes(Box<Kubernetes>),
     Host(Host),
 }
 
@@ -51,6 +54,7 @@ impl Client {
             SourceKind::Opensearch => Self::Logs(Box::new(opensearch::OpenSearch::new(server(lens)?, settings))),
             SourceKind::Jaeger => Self::Traces(Box::new(jaeger::Jaeger::new(server(lens)?))),
             SourceKind::Tempo => Self::Traces(Box::new(tempo::Tempo(server(lens)?))),
+            SourceKind::Kubernetes => Self::Kubernetes(Kubernetes::new(settings, lens).into()),
             SourceKind::Host => Self::Host(Host::start(&settings.names, lens)?),
         })
     }
@@ -87,6 +91,17 @@ impl Source {
                 let found = store.search(&TraceQuery { window: hour, limit: 1, ..TraceQuery::default() }).await?;
                 Ok(format!("found {} recent traces", found.len()))
             }
+            Client::Kubernetes(api) => {
+                let mut forbidden = Vec::new();
+                for resource in Resource::ALL {
+                    match api.try_listing(*resource).await {
+                        Err(error) if error.has_status(403) => forbidden.push(resource.plural),
+                        other => other?,
+                    }
+                }
+                let limits = format!("; it may not list these across the cluster: {}", forbidden.join(", "));
+                Ok(format!("answers{}", if forbidden.is_empty() { "" } else { &limits }))
+            }
             Client::Host(_) => Ok(format!("serves alerts about {}", Host::name())),
         }
     }
@@ -120,6 +135,10 @@ impl Sources {
 
     pub fn logs(&self, alert: &Alert) -> Vec<(&str, &(dyn LogStore + 'static))> {
         self.clients(alert, |client| if let Client::Logs(store) = client { Some(&**store) } else { None })
+    }
+
+    pub fn clusters(&self, alert: &Alert) -> Vec<(&str, &Kubernetes)> {
+        self.clients(alert, |client| if let Client::Kubernetes(api) = client { Some(&**api) } else { None })
     }
 
     pub fn traces(&self, alert: &Alert) -> Vec<(&str, &(dyn TraceStore + 'static))> {

@@ -53,7 +53,7 @@ pub struct Server {
     turns: Semaphore,
 }
 
-fn again(error: &HttpError) -> Option<Again> {
+pub(super) fn again(error: &HttpError) -> Option<Again> {
     let patience = match error {
         HttpError::Transport(_) => WHEN_UNREACHABLE,
         HttpError::TimedOut => WHEN_SILENT,

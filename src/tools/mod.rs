@@ -5,6 +5,7 @@
 mod digest;
 mod expand_topology;
 mod get_incident_detail;
+mod kubernetes;
 mod list_changes;
 mod list_metrics;
 mod mcp;
@@ -25,7 +26,7 @@ use tokio::time::Instant;
 
 use crate::{
     config::Config,
-    domain::{Incident, Message, Proof, Redactor, Role, Time, ToolCall, Window, lenient, millis, text},
+    domain::{Incident, LabelNames, Message, Proof, Redactor, Role, Time, ToolCall, Window, lenient, millis, text},
     gather::{Effort, Errand, Gathered, Gatherer},
     llm::ToolSpec,
     metrics::Metrics,
@@ -61,6 +62,7 @@ pub struct Toolbox {
     pub runbooks: Option<Runbooks>,
     pub mcp: Vec<McpServer>,
     built_in: Vec<ToolSpec>,
+    names: LabelNames,
     redactor: Arc<Redactor>,
     metrics: Arc<Metrics>,
 }
@@ -169,6 +171,7 @@ impl Toolbox {
     ) -> anyhow::Result<Self> {
         let gatherer = Gatherer::new(config.clone(), redactor.clone())?;
         let has = |is_of_sort: fn(&Client) -> bool| gatherer.sources.0.iter().any(|source| is_of_sort(&source.client));
+        let has_cluster = has(|client| matches!(client, Client::Kubernetes(_)));
         let has_metrics = has(|client| matches!(client, Client::Metrics(_)));
         let runbooks = config.runbooks.folder.as_deref().map(Runbooks::new).transpose()?;
         let built_in = [
@@ -188,7 +191,12 @@ impl Toolbox {
                 .iter()
                 .map(|(name, settings)| McpServer::new(name, settings))
                 .collect::<anyhow::Result<_>>()?,
-            built_in: built_in.into_iter().flatten().collect(),
+            built_in: built_in
+                .into_iter()
+                .flatten()
+                .chain(kubernetes::specs().into_iter().filter(|_| has_cluster))
+                .collect(),
+            names: config.labels.clone(),
             store,
             gatherer,
             runbooks,
@@ -254,7 +262,13 @@ impl Toolbox {
 
     async fn dispatch(&self, incident: &Incident, call: &ToolCall) -> Result<Output, ToolError> {
         let (sources, alert) = (&self.gatherer.sources, &incident.alert);
+        let clusters =
+            || kubernetes::Clusters { all: sources.clusters(alert), namespace: self.names.subject_of(alert).namespace };
         match (call.name.as_str(), &self.runbooks) {
+            (kubernetes::LIST, _) => clusters().list(arguments(call)?).await,
+            (kubernetes::DESCRIBE, _) => clusters().describe(arguments(call)?).await,
+            (kubernetes::EVENTS, _) => clusters().events(arguments(call)?).await,
+            (kubernetes::LOGS, _) => clusters().logs(arguments(call)?).await,
             (get_incident_detail::NAME, _) => get_incident_detail::run(self, incident).await,
             (expand_topology::NAME, _) => expand_topology::run(self, incident, arguments(call)?).await,
             (list_changes::NAME, _) => list_changes::run(&self.store, incident, arguments(call)?).await,

@@ -42,6 +42,9 @@ impl Map {
             for (caller, callee) in &it.sightings.calls {
                 self.add_call(self.entity(&it.placed(caller)), self.callee(&it.placed(callee)));
             }
+            for (victim, cause) in &it.sightings.dependencies {
+                self.graph.add(self.entity(&it.placed(victim)), self.entity(&it.placed(cause)));
+            }
         }
         self.learn_probes();
         let names: Vec<_> = self.services.keys().filter(|name| !self.systems.contains_key(*name)).cloned().collect();

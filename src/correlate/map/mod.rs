@@ -63,6 +63,7 @@ impl Map {
         };
         let (things, writers) = (seen(|it| it.things.iter().collect()), seen(|it| it.writers.iter().collect()));
         map.learn_host_names(observed, &things);
+        observed.iter().flat_map(|it| &it.sightings.service_names).for_each(|(other, name)| map.join(other, name));
         map.learn_service_names(observed, &things, &writers, knowledge);
         map.learn_services(things.iter().chain(&writers));
         for thing in things.iter().chain(&writers) {
@@ -249,6 +250,11 @@ impl Map {
 
     pub(super) fn hosts_of(&self, entity: &Target) -> impl Iterator<Item = &String> {
         self.hosts.get(entity).into_iter().flatten()
+    }
+
+    /// Whether any service is known to run only elsewhere.
+    pub(super) fn has_services_beside(&self, host: &str) -> bool {
+        self.hosts.iter().any(|(entity, hosts)| entity.service.is_some() && !hosts.is_empty() && !hosts.contains(host))
     }
 
     pub(super) fn lacks_the_alerts_service(&self) -> bool {

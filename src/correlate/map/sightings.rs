@@ -22,6 +22,10 @@ pub struct Sightings {
     pub things: HashSet<Target>,
     pub writers: BTreeSet<Target>,
     pub calls: BTreeSet<(Target, Target)>,
+    /// What something needs without calling it, such as its node.
+    pub dependencies: BTreeSet<(Target, Target)>,
+    /// A Kubernetes Service's name, and its workload's.
+    pub service_names: BTreeMap<String, String>,
     /// The services whose metrics show which system they are.
     pub systems: Vec<(Target, Arc<System>)>,
     /// The services whose metrics show that they call a system.
