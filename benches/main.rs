@@ -18,7 +18,7 @@ use std::time::Instant;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const SPEED: [&str; 13] = [
+const SPEED: [&str; 14] = [
     "latency",
     "throughput",
     "intake",
@@ -27,6 +27,7 @@ const SPEED: [&str; 13] = [
     "correlate",
     "scale",
     "storm",
+    "kubernetes",
     "scenes",
     "history",
     "interfaces",
@@ -73,6 +74,7 @@ fn main() {
                 "ranking" => ranking::in_memory().await,
                 "correlate" => ranking::through_prometheus().await,
                 "scale" => scale::large_systems().await,
+                "kubernetes" => scale::kubernetes().await,
                 "storm" => scale::storm().await,
                 "scenes" => scale::scenes().await,
                 "history" => history::run().await,

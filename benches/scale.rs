@@ -109,3 +109,37 @@ pub async fn scenes() {
         );
     }
 }
+
+/// 500 workloads of ten pods in one namespace, which is the worst case, and one that can't be scheduled.
+pub async fn kubernetes() {
+    let stack = Stack::new().await;
+    let cluster = stack.cluster().await;
+    cluster.add_node("worker", json!({})).await;
+    cluster.add_namespace("shop").await;
+    for n in 0..5000 {
+        let container = json!({"name": "app", "image": "example.com/app:1", "env": [{"name": "NEXT_ADDR", "value": "cart:80"}], "ports": [{"containerPort": 8080}]});
+        let owner = json!({"apiVersion": "example.com/v1", "kind": "Set", "name": format!("s{}", n / 10), "uid": "1"});
+        let metadata =
+            json!({"name": format!("p{n}"), "labels": {"app": format!("s{}", n / 10)}, "ownerReferences": [owner]});
+        cluster
+            .create(
+                "api/v1/namespaces/shop/pods",
+                json!({"metadata": metadata, "spec": {"nodeName": "worker", "containers": [container]}}),
+            )
+            .await;
+        let status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
+        cluster.patch(&format!("api/v1/namespaces/shop/pods/p{n}/status"), json!({"status": status})).await;
+    }
+    cluster.deploy("shop", "web", &json!({}), &json!({"env": [{"name": "CART_ADDR", "value": "cart:80"}]})).await;
+    cluster.deploy("shop", "cart", &json!({}), &json!({"resources": {"requests": {"cpu": "16"}}})).await;
+    tokio::time::sleep(Duration::from_secs(10)).await;
+    let (inquest, started) = (stack.start("serve", &[&cluster.config()]).await, Instant::now());
+    let report = inquest.investigate(json!({"rule": "Down", "service": "web", "labels": {"namespace": "shop"}})).await;
+    println!(
+        "5,000 pods: {:.0} ms, peak {:.0} MiB: {} {}",
+        millis_since(started),
+        inquest.process.memory("VmHWM"),
+        report["root_cause"],
+        report["gaps"]
+    );
+}

@@ -12,7 +12,7 @@ spec:
       labels: { app.kubernetes.io/component: investigator }
       annotations: { prometheus.io/scrape: "true", prometheus.io/port: "8751" }
     spec:
-      automountServiceAccountToken: false
+      serviceAccountName: inquest-investigator
       enableServiceLinks: false
       terminationGracePeriodSeconds: 30
       securityContext:

@@ -4,7 +4,7 @@
 #     --from-literal=INQUEST_QUEUE__REDIS_URL=redis://…
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-resources: [manager.yaml, investigator.yaml, autoscaler.yaml]
+resources: [manager.yaml, investigator.yaml, autoscaler.yaml, rbac.yaml]
 labels:
   - pairs: { app.kubernetes.io/name: inquest }
     includeSelectors: true

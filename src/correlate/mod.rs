@@ -9,6 +9,7 @@ mod candidate;
 mod checks;
 mod explain;
 mod graph;
+mod host_network;
 mod judge;
 mod kube;
 pub mod lines;
@@ -22,7 +23,7 @@ mod presence;
 mod rank;
 mod rule;
 mod screen;
-mod shared_host;
+
 mod shift;
 mod states;
 mod suspect;

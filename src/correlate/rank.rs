@@ -6,11 +6,11 @@ use super::{
     Graph, Map, Observations, Rule,
     attribute::Scales,
     candidate::{Candidate, Candidates, Weighed},
-    explain,
+    explain, host_network,
     judge::{Circumstances, Scored},
     map::{Link, Links},
     onset::{Ballot, Timing},
-    shared_host, shift, suspect, topic,
+    shift, suspect, topic,
     tracks::Track,
     unseen_calls,
     weights::{self, CHANGED, Family},
@@ -57,7 +57,7 @@ fn symptoms<'a, 'b>(clues: &'b [Weighed<'a>], links: &Links<'_>) -> Vec<&'b Weig
 }
 
 impl Inquiry<'_> {
-    fn tracks(&self) -> impl Iterator<Item = (&Observations, &Track)> {
+    pub(super) fn tracks(&self) -> impl Iterator<Item = (&Observations, &Track)> {
         self.observed.iter().flat_map(|from| from.tracks.iter().map(move |track| (&**from, track)))
     }
 
@@ -215,7 +215,7 @@ impl<'a> Inquiry<'a> {
         let is_dated = self.began.is_some() || !symptoms.is_empty() || !links.has_subject();
 
         let mut candidates = self.candidates(clues, timing, is_routine);
-        shared_host::explain(&mut candidates, &mut graph, map);
+        host_network::explain(self, &mut candidates, &mut graph);
         let links = map.links(&graph);
         self.explain(&mut candidates, &graph, links.subject());
         let scored = self.score(candidates, &links);
@@ -223,7 +223,7 @@ impl<'a> Inquiry<'a> {
             is_dated,
             is_by_the_clock: topic::is_about_age(&self.question.alert, self.rule),
 
-            is_inferred: scored.first().is_some_and(|first| !known.of(&first.entity).is_known()),
+            is_inferred: scored.first().is_some_and(|first| known.of(&first.entity) != Link::Path),
         };
         let judgement = circumstances.judge(&scored, states.notice);
         Correlation {

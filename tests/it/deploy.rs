@@ -15,7 +15,7 @@ fn the_example_settings_show_the_defaults_and_load_with_every_example_turned_on(
     );
     let all: Vec<_> = example.lines().map(|line| line.strip_prefix("#>").unwrap_or(line)).collect();
     let config = Config::from_layers("example", &all.join("\n"), []).unwrap();
-    assert_eq!((config.notify.len(), config.mcp.len(), config.sources.len()), (2, 2, 7));
+    assert_eq!((config.notify.len(), config.mcp.len(), config.sources.len()), (2, 2, 8));
 }
 
 #[tokio::test]

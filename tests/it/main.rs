@@ -30,6 +30,7 @@ mod correlate;
 mod deploy;
 mod fleet;
 mod intake;
+mod kubernetes;
 mod lifecycle;
 mod notify;
 mod outages;

@@ -252,11 +252,6 @@ impl Map {
         self.hosts.get(entity).into_iter().flatten()
     }
 
-    /// Whether any service is known to run only elsewhere.
-    pub(super) fn has_services_beside(&self, host: &str) -> bool {
-        self.hosts.iter().any(|(entity, hosts)| entity.service.is_some() && !hosts.is_empty() && !hosts.contains(host))
-    }
-
     pub(super) fn lacks_the_alerts_service(&self) -> bool {
         self.subject.service.as_ref().is_some_and(|service| !self.services.contains_key(service))
     }

@@ -1,6 +1,7 @@
 //! Real servers, stand-ins and inquest processes on loopback. The benchmarks use these too.
 
 pub mod browser;
+pub mod cluster;
 pub mod daemon;
 pub mod made_up;
 pub mod model;
