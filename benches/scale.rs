@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use inquest::domain::Series;
+use inquest::domain::{Series, Time};
 
 use crate::{millis_since, percentile, ranking::system, support::*};
 
@@ -81,30 +81,33 @@ pub async fn storm() {
     }
 }
 
+/// Two daemons take turns, and one of them stores no scene.
 pub async fn scenes() {
-    for size in [1000, 5000, 50_000] {
+    for size in [1000, 5000] {
         let stack = Stack::new().await;
         let (prometheus, end, database) = (stack.prometheus(json!({})).await, now(), stack.sqlite().await);
         prometheus.store(&system(size, end, 121)).await;
-        let settings = json!({"database": {"url": database.url}, "sources": {"prometheus": {"url": prometheus.url}}, "log": {"level": "debug"}});
-        let inquest = stack.start("serve", &[&settings]).await;
-        inquest.investigate(json!({"rule": "Slow", "service": "web"})).await;
-        let mut whole = Vec::new();
-        for _ in 0..9 {
-            tokio::time::sleep(Duration::from_millis(600)).await;
-            let started = Instant::now();
-            inquest.retrigger(1).await;
-            inquest.settled(1).await;
-            whole.push(millis_since(started));
+        let mut daemons = Vec::new();
+        for database in [json!({"url": database.url}), json!({"url": "sqlite://other.db", "scene_retention": "0s"})] {
+            let inquest = stack
+                .start("serve", &[&json!({"database": database, "sources": {"prometheus": {"url": prometheus.url}}})])
+                .await;
+            inquest.investigate(json!({"rule": "Slow", "service": "web"})).await;
+            daemons.push((inquest, Vec::new()));
         }
-        let log = inquest.process.log();
-        let mut waits: Vec<f64> =
-            log.lines().filter_map(|line| line.split_once("waited_ms=")?.1.split(' ').next()?.parse().ok()).collect();
-        let bytes: Vec<i64> = database.column("SELECT MAX(length(content)) FROM readings").await;
-        let (whole, waited) = (percentile(&mut whole, 0.5), percentile(&mut waits, 0.5));
+        for turn in 0..30 {
+            let (inquest, times) = &mut daemons[turn % 2];
+            tokio::time::sleep(Duration::from_millis(350)).await;
+            inquest.retrigger(1).await;
+            let report = inquest.settled(1).await;
+            let [created, ready] = ["created_at", "ready_at"].map(|time| text(&report[time]).parse::<Time>().unwrap());
+            times.push((ready.0 - created.0) as f64);
+        }
+        let bytes: Vec<i64> = database.column("SELECT MAX(length(content) + length(history)) FROM readings").await;
+        let [with, without] = [0, 1].map(|place| percentile(&mut daemons[place].1, 0.5));
         println!(
-            "{size} series: {whole:.0} ms to a report, of which {waited:.0} ms waiting for its scene ({:.0}%); {} KiB",
-            100.0 * waited / whole,
+            "{size} series: {with:.0} ms to a report, and {without:.0} ms with no scene ({:+.0}%); {} KiB",
+            100.0 * (with / without - 1.0),
             bytes[0] >> 10
         );
     }

@@ -26,7 +26,8 @@ ALTER TABLE outbox ADD COLUMN recipients TEXT;          -- every channel that th
 CREATE TABLE readings (
     id TEXT PRIMARY KEY,
     stored_at BIGINT NOT NULL,
-    content BYTEA NOT NULL
+    content BYTEA NOT NULL,
+    history BYTEA NOT NULL
 );
 
 CREATE TABLE scenes (

@@ -173,7 +173,9 @@ async fn ask_model(Scratch { app, .. }: &Scratch, incident: &Incident) -> Result
 pub async fn run(mut config: Config, arguments: Arguments) -> Result<()> {
     arguments.add_sources(&mut config)?;
     let redactor = Arc::new(config.redactor(&hex::encode(rand::random::<[u8; 16]>())));
-    let gatherer = Gatherer::new(Arc::new(config.clone()), redactor)?;
+    let mut unstored = config.clone();
+    unstored.database.scene_retention = Duration::ZERO;
+    let gatherer = Gatherer::new(Arc::new(unstored), redactor)?;
     let incidents = arguments.incidents(&config, &gatherer).await?;
     ensure!(
         arguments.export.is_none() || incidents.len() == 1,

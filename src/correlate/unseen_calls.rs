@@ -17,6 +17,7 @@ use crate::domain::{Kind, Target, Unit};
 
 /// Both ends must be this plainly in trouble.
 const PLAIN: f32 = 1.5;
+const NOTICED: f32 = 0.8;
 /// The caller's delay is at most so many times the callee's, and the other way round.
 const ALIKE: f64 = 4.0;
 const MOST: usize = 50;
@@ -52,6 +53,8 @@ fn could_answer(open: &Weighed<'_>, other: &Weighed<'_>) -> bool {
         (Kind::ClientLatency, Family::Slow) => {
             delay(open).zip(delay(other)).is_some_and(|(asked, took)| asked <= ALIKE * took && took <= ALIKE * asked)
         }
+        // Only some of its requests may need the call.
+        (Kind::Latency, Family::Slow) => delay(open).zip(delay(other)).is_some_and(|(own, took)| own <= took),
         (Kind::Logs, Family::Broken | Family::Death | Family::Failing) => other.kind() != Kind::Restart,
         _ => false,
     }
@@ -71,7 +74,17 @@ pub fn infer(clues: &[Weighed<'_>], map: &Map, links: &Links<'_>, together: Dura
             clue.clue.strength >= PLAIN && clue.clue.caller.is_none() && !clue.is_undated && is_unplaced(&clue.entity)
         })
         .collect();
-    let open_ends = clues.iter().filter(|clue| is_open_end(clue) && links.of(&clue.entity) == Link::Path).take(MOST);
+    // Where nothing says whom the alert's service calls, its own slowness is an open end too.
+    let is_in_the_dark = |clue: &Weighed<'_>| {
+        clue.kind() == Kind::Latency
+            && clue.clue.strength >= NOTICED
+            && links.subject() == Some(&clue.entity)
+            && map.graph.callees(&clue.entity).next().is_none()
+    };
+    let open_ends = clues
+        .iter()
+        .filter(|clue| is_in_the_dark(clue) || is_open_end(clue) && links.of(&clue.entity) == Link::Path)
+        .take(MOST);
     let call = |open: &Weighed<'_>| {
         let at = open.clue.signal.onset;
         let is_together = |other: &&&Weighed<'_>| {

@@ -1,6 +1,8 @@
 //! The last day of the few series that matter: it shows what happens at this time every day, and slow leaks.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
+
+use futures::future::OptionFuture;
 
 use tokio::time::{Instant, timeout_at};
 
@@ -8,7 +10,7 @@ use super::{Ask, SharedReading, off_thread, selectors::LONGEST_QUERY};
 use crate::{
     correlate::Observations,
     domain::{Series, Window, text},
-    scene::Reading,
+    scene::{self, PackedReading, Reading},
     sources::Prometheus,
 };
 
@@ -44,16 +46,25 @@ async fn read(server: &Prometheus, wanted: &[&Series], window: Window) -> Vec<Se
     history
 }
 
+/// Packing takes about as long as finding what moved, so the two go side by side.
 pub(super) async fn add(server: &Prometheus, ask: &Ask<'_>, reading: Reading, deadline: Instant) -> SharedReading {
     let (config, knowledge, end) = (ask.config.clone(), ask.knowledge.clone(), ask.window.end);
-    let observe = move || (Observations::of(&reading, end, &config.labels, &knowledge), reading);
-    let (mut observations, mut reading) = off_thread(observe).await;
-    let wanted: Vec<_> =
-        observations.worth_recalling().into_iter().map(|place| &reading.metrics.series[place]).collect();
-    if !wanted.is_empty() {
-        let history = timeout_at(deadline.min(Instant::now() + PATIENCE), read(server, &wanted, reading.window)).await;
-        reading.metrics.history = history.unwrap_or_default();
-        observations.recall(&reading.metrics.history, &ask.config.labels, ask.knowledge);
-    }
-    SharedReading::observed(reading, end, observations)
+    let reading = Arc::new(reading);
+    let (to_observe, to_pack) =
+        (reading.clone(), (!config.database.scene_retention.is_zero()).then(|| reading.clone()));
+    let recall = async {
+        let observations = off_thread(move || Observations::of(&to_observe, end, &config.labels, &knowledge)).await;
+        let wanted: Vec<_> =
+            observations.worth_recalling().into_iter().map(|place| &reading.metrics.series[place]).collect();
+        let history = (!wanted.is_empty())
+            .then(|| timeout_at(deadline.min(Instant::now() + PATIENCE), read(server, &wanted, reading.window)));
+        (observations, OptionFuture::from(history).await.and_then(Result::ok).unwrap_or_default())
+    };
+    let ((mut observations, history), packed) =
+        tokio::join!(recall, off_thread(move || to_pack.map(|reading| PackedReading::of(&reading))));
+    observations.recall(&history, &ask.config.labels, ask.knowledge);
+    let packed = packed.map(|packed| PackedReading { history: scene::pack(&history), ..packed });
+    let mut reading = Arc::unwrap_or_clone(reading);
+    reading.metrics.history = history;
+    SharedReading::observed(reading, end, observations, packed)
 }

@@ -35,8 +35,8 @@ use crate::{
 
 /// Bounds the memory of the metrics that are being read.
 const READ_AT_ONCE: usize = 2;
-/// In samples and lines: about three readings at the default budget.
-const KEPT: u64 = 4_000_000;
+/// In samples and lines: what is kept for later alerts. No reading counts for more than 40% of it.
+const KEPT: u64 = 1_200_000;
 const KEPT_RULES: u64 = 200;
 const LONGEST_READING: Duration = Duration::from_secs(60);
 
@@ -130,7 +130,7 @@ impl Gathered {
 
 impl Gatherer {
     pub fn new(config: Arc<Config>, redactor: Arc<Redactor>) -> anyhow::Result<Self> {
-        let weigher = |_: &Key, shared: &Arc<SharedReading>| shared.weight().min(KEPT / 2) as u32;
+        let weigher = |_: &Key, shared: &Arc<SharedReading>| shared.weight().min(KEPT * 2 / 5) as u32;
         let readings = Cache::builder().eviction_policy(moka::policy::EvictionPolicy::lru()).weigher(weigher);
         Ok(Self {
             sources: Sources::new(&config, &redactor)?,
@@ -191,6 +191,7 @@ impl Gatherer {
         let key = Key { moment, source: source.name.clone(), focus };
         let shared = self.readings.try_get_with(key, self.read(source, &ask, deadline)).await;
         let shared = shared.unwrap_or_else(Arc::unwrap_or_clone);
+        self.readings.run_pending_tasks().await;
         (errand.progress)(&shared.reading, started.elapsed());
         shared
     }

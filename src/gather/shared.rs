@@ -8,7 +8,7 @@ use crate::{
     correlate::Observations,
     domain::Time,
     knowledge::Knowledge,
-    scene::{Question, Reading},
+    scene::{PackedReading, Question, Reading},
 };
 
 /// What a log line or a span, an object and a set of labels weigh in memory, in samples.
@@ -29,6 +29,8 @@ pub struct SharedReading {
     pub id: String,
     pub reading: Arc<Reading>,
     pub stored: OnceCell<()>,
+    /// Made ahead, and held until it is stored.
+    packed: Mutex<Option<PackedReading>>,
     /// For the last end that was asked for.
     observed: Mutex<Option<(Time, Arc<Observations>)>>,
 }
@@ -36,12 +38,35 @@ pub struct SharedReading {
 impl SharedReading {
     pub(super) fn new(reading: Reading) -> Self {
         let id = hex::encode(rand::random::<[u8; 16]>());
-        Self { id, reading: Arc::new(reading), stored: OnceCell::new(), observed: Mutex::default() }
+        Self {
+            id,
+            reading: Arc::new(reading),
+            stored: OnceCell::new(),
+            packed: Mutex::default(),
+            observed: Mutex::default(),
+        }
     }
 
     /// With what has been made of it up to `end`.
-    pub(super) fn observed(reading: Reading, end: Time, observations: Observations) -> Self {
-        Self { observed: Mutex::new(Some((end, Arc::new(observations)))), ..Self::new(reading) }
+    pub(super) fn observed(
+        reading: Reading,
+        end: Time,
+        observations: Observations,
+        packed: Option<PackedReading>,
+    ) -> Self {
+        Self {
+            packed: Mutex::new(packed),
+            observed: Mutex::new(Some((end, Arc::new(observations)))),
+            ..Self::new(reading)
+        }
+    }
+
+    pub async fn pack(&self) -> PackedReading {
+        let (ready, reading) = (self.packed.lock().await.take(), self.reading.clone());
+        match ready {
+            Some(packed) => packed,
+            None => off_thread(move || PackedReading::of(&reading)).await,
+        }
     }
 
     pub(super) fn weight(&self) -> u64 {

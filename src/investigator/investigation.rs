@@ -83,9 +83,8 @@ impl Investigation<'_> {
     /// The scene is stored while it is ranked, and let go before a model begins.
     async fn correlate(&self, gathered: Gathered, started: Instant) -> (Correlation, Message) {
         let store = &self.investigator.app.store;
-        let diagnose = async { (gathered.diagnose().await, Instant::now()) };
-        let ((correlation, ranked), ()) = tokio::join!(diagnose, archive::keep(store, self.lease.job, &gathered));
-        tracing::debug!(waited_ms = ranked.elapsed().as_millis(), "the scene is stored");
+        let (correlation, ()) =
+            tokio::join!(gathered.diagnose(), archive::keep(&self.investigator.app, self.lease.job, &gathered));
         let related = patiently(|| store.related_alerts(self.incident, &correlation.edges)).await;
         let step = first_step(&correlation, &related, started.elapsed());
         (correlation, step)

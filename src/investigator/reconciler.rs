@@ -156,8 +156,7 @@ impl Pod {
     async fn add_suspects(&self, job: Job) -> store::Result<()> {
         let Some(incident) = self.app.store.incident(job.incident_id).await? else { return Ok(()) };
         let gathered = self.investigator.toolbox.gather(&incident, Effort::SharedOnly).await?;
-        let (correlation, ()) =
-            tokio::join!(gathered.diagnose(), crate::archive::keep(&self.app.store, job, &gathered));
+        let (correlation, ()) = tokio::join!(gathered.diagnose(), crate::archive::keep(&self.app, job, &gathered));
         self.app.store.add_suspects_to_skipped(job, &correlation).await
     }
 }

@@ -4,13 +4,15 @@ use std::io::{BufWriter, Read};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::Scene;
+use super::{Reading, Scene};
 use crate::domain::{Feedback, lenient};
 
 const FORMAT: u32 = 1;
 /// Zstandard's fastest standard level, since a report waits for its scene.
 const LEVEL: i32 = 1;
 const BUFFER: usize = 64 << 10;
+/// In bytes, compressed. The sources' budgets keep a reading far below it.
+const LARGEST_READING: usize = 32 << 20;
 /// In bytes of JSON.
 const LARGEST: u64 = 256 << 20;
 
@@ -44,6 +46,33 @@ pub fn pack(content: &impl Serialize) -> Vec<u8> {
         packed.into_inner().map_err(std::io::Error::from)?.finish()
     };
     write().expect("a scene has string keys, and memory takes any write")
+}
+
+/// A reading as it is stored. Its history comes last, so the rest can be packed while that is still being read.
+pub struct PackedReading {
+    pub content: Vec<u8>,
+    /// Empty where `content` is all there is.
+    pub history: Vec<u8>,
+}
+
+impl PackedReading {
+    pub fn of(reading: &Reading) -> Self {
+        let mut content = pack(reading);
+        if content.len() > LARGEST_READING {
+            let gap = Some(format!("it was larger than the {} MiB that are stored", LARGEST_READING >> 20));
+            content =
+                pack(&Reading { source: reading.source.clone(), window: reading.window, gap, ..Reading::default() });
+        }
+        Self { content, history: Vec::new() }
+    }
+
+    pub fn unpack(&self) -> Result<Reading, SceneError> {
+        let mut reading: Reading = unpack(&self.content[..])?;
+        if !self.history.is_empty() {
+            reading.metrics.history = unpack(&self.history[..])?;
+        }
+        Ok(reading)
+    }
 }
 
 /// Whether a file begins as a packed one does.

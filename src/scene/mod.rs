@@ -6,7 +6,7 @@ mod file;
 
 use std::sync::Arc;
 
-pub use file::{SceneError, SceneFile, is_packed, pack, unpack};
+pub use file::{PackedReading, SceneError, SceneFile, is_packed, pack, unpack};
 use serde::{Deserialize, Serialize};
 
 use crate::domain::{

@@ -3,7 +3,10 @@
 use sqlx::FromRow;
 
 use super::{Result, Store};
-use crate::domain::{IncidentId, Job};
+use crate::{
+    domain::{IncidentId, Job},
+    scene::PackedReading,
+};
 
 #[derive(FromRow)]
 struct Part {
@@ -12,14 +15,15 @@ struct Part {
 
 pub struct PackedScene {
     pub question: Vec<u8>,
-    pub readings: Vec<Vec<u8>>,
+    pub readings: Vec<PackedReading>,
 }
 
 impl Store {
-    pub async fn save_reading(&self, id: &str, content: Vec<u8>) -> Result<()> {
-        let save =
-            self.sql("INSERT INTO readings (id, stored_at, content) VALUES ($1, @now, $2) ON CONFLICT DO NOTHING");
-        save.bind(id.to_owned()).bind(content).execute(&self.writer).await.map(drop)
+    pub async fn save_reading(&self, id: &str, PackedReading { content, history }: PackedReading) -> Result<()> {
+        let save = self.sql(
+            "INSERT INTO readings (id, stored_at, content, history) VALUES ($1, @now, $2, $3) ON CONFLICT DO NOTHING",
+        );
+        save.bind(id.to_owned()).bind(content).bind(history).execute(&self.writer).await.map(drop)
     }
 
     /// Replaces the scene of a run that was begun twice.
@@ -41,10 +45,13 @@ impl Store {
             self.job_sql("SELECT question AS content FROM scenes WHERE incident_id = $1 AND generation = $2", job);
         let Some(Part { content: question }) = question.optional(&self.reader).await? else { return Ok(None) };
         let readings = "
-            SELECT content FROM scene_readings JOIN readings ON id = reading_id
+            SELECT content, history FROM scene_readings JOIN readings ON id = reading_id
             WHERE incident_id = $1 AND generation = $2 ORDER BY place";
-        let readings: Vec<Part> = self.job_sql(readings, job).all(&self.reader).await?;
-        Ok(Some(PackedScene { question, readings: readings.into_iter().map(|part| part.content).collect() }))
+        let readings: Vec<(Vec<u8>, Vec<u8>)> = self.job_sql(readings, job).all(&self.reader).await?;
+        Ok(Some(PackedScene {
+            question,
+            readings: readings.into_iter().map(|(content, history)| PackedReading { content, history }).collect(),
+        }))
     }
 
     /// The newest of an incident's runs that has a scene.

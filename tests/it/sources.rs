@@ -366,7 +366,7 @@ async fn a_fault_among_services_with_no_edges_is_found_over_the_budget() {
     let report = stack.start("serve", &[&settings]).await.investigate(json!({"rule": "Slow", "service": "s0"})).await;
     assert_eq!(report["pinpointed_target"]["service"], "s77", "{report}");
     assert!(
-        report["confidence"].as_f64() < Some(0.7) && report["coverage"]["series"].as_u64() <= Some(300),
+        report["confidence"].as_f64() <= Some(0.7) && report["coverage"]["series"].as_u64() <= Some(300),
         "{report}"
     );
 }
