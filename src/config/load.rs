@@ -178,6 +178,12 @@ pub(super) fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Dur
     sane.ok_or_else(|| D::Error::custom("expected a duration above zero with its unit, such as \"30s\" or \"5m\""))
 }
 
+pub(super) fn duration_or_zero<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    let written = lenient::text(deserializer)?;
+    let is_zero = humantime::parse_duration(written.trim()).is_ok_and(|duration| duration.is_zero());
+    if is_zero { Ok(Duration::ZERO) } else { duration(serde::de::value::StringDeserializer::new(written)) }
+}
+
 pub(super) fn some_duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
     duration(deserializer).map(Some)
 }

@@ -75,7 +75,7 @@ section!(Database {
     max_connections: NonZeroUsize = count(10),
     #[serde(deserialize_with = "load::some_duration")]
     retention: Option<Duration>,
-    #[serde(deserialize_with = "load::duration")]
+    #[serde(deserialize_with = "load::duration_or_zero")]
     scene_retention: Duration = Duration::from_secs(30 * 24 * 3600),
 });
 

@@ -17,6 +17,8 @@ use crate::{
 const STILL_TELLING: Duration = Duration::from_secs(30 * 60);
 const WORKLOADS: [Resource; 4] =
     [Resource::DEPLOYMENTS, Resource::STATEFUL_SETS, Resource::DAEMON_SETS, Resource::JOBS];
+/// For all of them together, since they are asked for at once.
+const PATIENCE_WITH_LOGS: Duration = Duration::from_secs(3);
 const MOST_CRASHES: usize = 10;
 const LINES_OF_A_CRASH: i64 = 40;
 const MOST_LOGS: usize = 48;
@@ -137,7 +139,7 @@ impl Reader<'_> {
 
     /// `None` when there is none, as for a container that never started.
     async fn log(&self, of: LogOf<'_>) -> Option<Vec<crate::domain::LogLine>> {
-        match self.api.log(of).await {
+        match tokio::time::timeout(PATIENCE_WITH_LOGS, self.api.log(of)).await.ok()? {
             Err(error) if error.has_status(403) => self.or_note("pods/log", Err(error)),
             lines => lines.ok(),
         }

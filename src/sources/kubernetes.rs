@@ -223,8 +223,10 @@ impl Kubernetes {
         }
     }
 
+    /// A pod's log comes through its node, which may be what is broken. So only lists are `patient`.
     async fn get(
         &self,
+        patient: bool,
         request: std::result::Result<http::Request<Vec<u8>>, kube::core::request::Error>,
     ) -> Result<String> {
         let request = request.map_err(|error| HttpError::Malformed(error.to_string()))?;
@@ -240,7 +242,7 @@ impl Kubernetes {
                 .map_err(|_| HttpError::TimedOut)?
                 .map_err(failure)
         };
-        net::retrying(Instant::now() + TIMEOUT, server::again, send).await
+        net::retrying(Instant::now() + TIMEOUT, |error| server::again(error).filter(|_| patient), send).await
     }
 
     /// Page by page. `keep` may trim each object, or fold it into something else.
@@ -253,7 +255,8 @@ impl Kubernetes {
         let (mut kept, mut params) = (Vec::new(), ListParams::default().limit(PAGE));
         params.field_selector = Some(among.fields.to_owned()).filter(|fields| !fields.is_empty());
         loop {
-            let (body, lens) = (self.get(resource.request(among.namespace).list(&params)).await?, self.lens.clone());
+            let (body, lens) =
+                (self.get(true, resource.request(among.namespace).list(&params)).await?, self.lens.clone());
             let parse = move || {
                 let mut page: Page<T> = serde_json::from_str(&body)?;
                 page.items.iter_mut().flatten().for_each(|object| object.redact(&lens));
@@ -281,7 +284,7 @@ impl Kubernetes {
 
     /// Whether a kind may be listed.
     pub async fn try_listing(&self, resource: Resource) -> Result<()> {
-        self.get(resource.request(None).list(&ListParams::default().limit(1))).await.map(drop)
+        self.get(true, resource.request(None).list(&ListParams::default().limit(1))).await.map(drop)
     }
 
     /// Its last lines, oldest first.
@@ -295,7 +298,7 @@ impl Kubernetes {
             timestamps: true,
             ..LogParams::default()
         };
-        let body = self.get(Resource::PODS.request(Some(&pod.namespace)).logs(&pod.name, &params)).await?;
+        let body = self.get(false, Resource::PODS.request(Some(&pod.namespace)).logs(&pod.name, &params)).await?;
         let line = |written: &str| {
             let (at, text) = written.split_once(' ')?;
             Some(self.lens.line(at.parse::<Time>().ok()?, text, None))

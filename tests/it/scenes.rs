@@ -66,6 +66,12 @@ async fn a_verdict_belongs_to_one_generation_and_keeps_its_scene(stack: &Stack, 
         assert_eq!(inquest.metric(&format!("inquest_verdicts{{verdict=\"{verdict}\"}}")).await, 1.0);
     }
 
+    assert_eq!(judge(1, json!({"verdict": "right", "real_target": "cart"})).await.0, 400);
+    let never = json!({"database": {"url": "sqlite://never.db", "scene_retention": "0s"}});
+    let forgetful = stack.start("serve", &[&settings, &never]).await;
+    forgetful.investigate(json!({"rule": "Slow", "service": "web"})).await;
+    assert!(stack.cli(&forgetful.config, &["replay", "1"]).await.1.contains("has no scene"));
+
     for table in ["scenes", "readings"] {
         database.execute(&format!("UPDATE {table} SET stored_at = stored_at - 2700000000")).await;
     }
