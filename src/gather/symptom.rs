@@ -11,7 +11,7 @@ use crate::{
     domain::{Labels, Series, Time},
 };
 
-const POINTS: u32 = 180;
+const POINTS: u32 = 150;
 /// How far to look back, one after the other.
 const FURTHER: [Duration; 2] = [Duration::from_secs(3 * 3600), Duration::from_secs(24 * 3600)];
 /// Before the symptom began, at least: the cause is older, and needs a baseline.

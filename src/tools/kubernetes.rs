@@ -11,10 +11,10 @@ use crate::{
     sources::{Among, Kubernetes, LogOf, Object, Resource},
 };
 
-pub(super) const LIST: &str = "kube_list";
-pub(super) const DESCRIBE: &str = "kube_describe";
-pub(super) const EVENTS: &str = "kube_events";
-pub(super) const LOGS: &str = "kube_logs";
+pub(super) const LIST: &str = "list_objects";
+pub(super) const DESCRIBE: &str = "describe_object";
+pub(super) const EVENTS: &str = "list_warnings";
+pub(super) const LOGS: &str = "read_pod_log";
 const SHOWN: usize = 40;
 const EVENTS_SHOWN: usize = 14;
 const LOG_LINES: i64 = 25;

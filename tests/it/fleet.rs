@@ -278,7 +278,7 @@ async fn redis_postgresql_and_a_source_work_over_tls_with_a_private_ca() {
     });
     let (manager, _pod) = (stack.start("manager", &[&settings]).await, stack.start("investigator", &[&settings]).await);
     let report = manager.investigate(json!({"rule": "Secure"})).await;
-    assert_eq!((&report["sources"], &report["gaps"]), (&json!(["prometheus"]), &json!([])));
+    assert!(text(&report["unavailable"][0]).starts_with("prometheus: it holds no series"), "{report}");
 
     let untrusting =
         stack.config(&json!({"sources": {"prometheus": {"url": settings["sources"]["prometheus"]["url"]}}}));

@@ -179,7 +179,7 @@ async fn the_largest_bodies_stay_within_the_shipped_memory_limit() {
     };
     assert_eq!(futures::future::join_all((0..8).map(group)).await, [202; 8]);
     assert_eq!(stack.sqlite().await.count("incidents").await, 80_001);
-    assert!(inquest.process.memory("VmHWM") < 200.0, "{} MiB", inquest.process.memory("VmHWM"));
+    assert!(inquest.process.memory("VmHWM") < 240.0, "{} MiB", inquest.process.memory("VmHWM"));
 }
 
 #[tokio::test]

@@ -205,10 +205,10 @@ async fn a_healthy_shop_blames_nobody_until_its_node_fails(stack: &Stack, cluste
     );
 
     let asked = [
-        ("kube_list", json!({"kind": "Pod"})),
-        ("kube_describe", json!({"kind": "deploy", "name": "web"})),
-        ("kube_events", json!({})),
-        ("kube_list", json!({"kind": "secrets"})),
+        ("list_objects", json!({"kind": "Pod"})),
+        ("describe_object", json!({"kind": "deploy", "name": "web"})),
+        ("list_warnings", json!({})),
+        ("list_objects", json!({"kind": "secrets"})),
     ];
     let model = Model::playing(
         asked.into_iter().map(|(name, arguments)| call(name, arguments)).chain([say("Done.")]).collect(),

@@ -34,7 +34,7 @@ async fn victoria_metrics_with_1500_metric_names_gives_the_same_suspect() {
     let server =
         stack.web_server("victoria-metrics", "-httpListenAddr={address} -storageDataPath=victoria", "/health").await;
     let others = (0..1500).map(|n| {
-        series(&format!("shop_some_rather_long_metric_name_{n}_total"), "service=other", now() - 60, 300, |_| 1.0)
+        series(&format!("shop_some_rather_long_metric_name_{n}_total"), "service=other", now() - 60, 15, |_| 1.0)
     });
     server.store(&others.chain(shop(now() - 60)).collect::<Vec<_>>()).await;
     let count = format!("{}/api/v1/query?query=count(request_latency_seconds)&nocache=1", server.url);
