@@ -88,7 +88,7 @@ pub struct Read<'a> {
     pub details: String,
 }
 
-fn pattern(source: &str) -> Regex {
+pub(super) fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("a valid pattern")
 }
 

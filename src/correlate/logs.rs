@@ -100,7 +100,7 @@ fn first_address(read: &Read<'_>) -> Option<Ipv4Addr> {
 fn tells_of_a_change(said: &str) -> bool {
     static CHANGE: LazyLock<Regex> = LazyLock::new(|| {
         let words = r"(alter|drop|lock) (table|index|system|role|user)|create (unique )?index|vacuum full|migrat|reload|sighup|shutdown|shutting down|sigterm|config(uration)?\S* (changed|updated)|feature.?flag|starting .*version|failover|promot";
-        Regex::new(&format!("(?i){words}")).expect("a valid pattern")
+        lines::pattern(&format!("(?i){words}"))
     });
     CHANGE.is_match(said)
 }

@@ -86,7 +86,7 @@ impl Inquiry<'_> {
     }
 
     fn candidates<'a>(&self, clues: Vec<Weighed<'a>>, timing: Timing, is_routine: bool) -> Candidates<'a> {
-        let changes = clues.iter().filter(|clue| matches!(clue.kind(), Kind::Change | Kind::Rollout));
+        let changes = clues.iter().filter(|clue| clue.kind().is_change());
         let changes: Vec<_> = changes.map(|change| (change.entity.clone(), change.clue.signal.onset)).collect();
         let around = Duration::from_secs_f32(2.0 * timing.blur);
         let mut candidates = Candidates::new();

@@ -69,9 +69,7 @@ pub fn describe(Scored { candidate, score, is_unlinked, .. }: Scored<'_>, map: &
     clues.retain(|clue| clue.weight >= SHOWN * strongest || standing(clue) == Standing::Change);
     clues.sort_by_key(standing);
     let lead = clues.first()?;
-    let is_after_a_change = clues
-        .iter()
-        .any(|clue| standing(clue) == Standing::Change && matches!(clue.kind(), Kind::Change | Kind::Rollout));
+    let is_after_a_change = clues.iter().any(|clue| standing(clue) == Standing::Change && clue.kind().is_change());
     let blames_the_change = is_after_a_change && lead.family != Family::Broken;
     // A check may hold only once its state has lasted.
     let tells_the_same =

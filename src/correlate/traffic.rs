@@ -94,9 +94,7 @@ impl<'a> Inquiry<'a> {
                     it.clue.signal.onset <= clue.signal.onset
                         && clue.signal.onset.since(it.clue.signal.onset) <= JUST_BEFORE
                 };
-                clues.iter().any(|it| {
-                    it.entity == **caller && matches!(it.kind(), Kind::Change | Kind::Rollout) && is_before(it)
-                })
+                clues.iter().any(|it| it.entity == **caller && it.kind().is_change() && is_before(it))
             };
             let sender = callers.iter().copied().find(was_just_changed);
             let is_from_outside = sender.is_some() || callers.is_empty() && !self.map.is_store(entity);

@@ -25,7 +25,7 @@ const MOST: usize = 50;
 fn tells_of_a_call(line: &str) -> bool {
     static CALL: LazyLock<Regex> = LazyLock::new(|| {
         let words = r"refused|conn\w* ?reset|unreachable|unavailable|upstream|remote|dial |timed out|deadline exceeded|(status|answered|returned|responded)\D{0,12}5\d\d\b[^=]*$|bad gateway";
-        Regex::new(&format!("(?i){words}")).expect("a valid pattern")
+        super::lines::pattern(&format!("(?i){words}"))
     });
     CALL.is_match(line)
 }

@@ -42,6 +42,11 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// Whether somebody changed the thing, by their own word or by its new version.
+    pub fn is_change(self) -> bool {
+        matches!(self, Self::Change | Self::Rollout)
+    }
+
     pub fn text(self, locale: &Locale) -> String {
         locale.text(&format!("kind.{}", text::variant(&self)))
     }

@@ -1,6 +1,5 @@
 //! What to do about a suspect: what its mechanism calls for, or else how to look at it.
 
-use super::headline::is_change;
 use crate::domain::{Action, Danger, Locale, Mechanism, Suspect, Target, text};
 
 const MOST: usize = 4;
@@ -79,7 +78,9 @@ pub(super) fn actions(Suspect { target, signals, mechanism, .. }: &Suspect, loca
         actions.extend((!actions.iter().any(|known| known.label == action.label)).then_some(action));
     }
     let has_advice = !actions.is_empty();
-    actions.extend(signals.iter().any(is_change).then(|| writer.action("action.review_change", None)));
+    actions.extend(
+        signals.iter().any(|signal| signal.kind.is_change()).then(|| writer.action("action.review_change", None)),
+    );
     if !has_advice {
         actions.extend(
             mechanism.and_then(|mechanism| writer.for_mechanism(mechanism)).into_iter().chain(writer.ways_to_look()),

@@ -18,10 +18,6 @@ const ANOTHER_DAY: Duration = Duration::from_secs(12 * 3600);
 /// A check and a log line may each add to the story.
 const MOST_PHRASES: usize = 2;
 
-pub(super) fn is_change(signal: &Signal) -> bool {
-    matches!(signal.kind, Kind::Change | Kind::Rollout)
-}
-
 fn surge(signal: &Signal, locale: &Locale) -> Option<String> {
     let [before, after] = [signal.before?, signal.after?].map(|rate| signal.unit.show(rate));
     if let Some(callee) = signal.labels.get("callee") {
@@ -109,7 +105,7 @@ fn why(Suspect { signals, .. }: &Suspect, locale: &Locale) -> String {
     };
     match others
         .iter()
-        .filter(|other| is_change(other))
+        .filter(|other| other.kind.is_change())
         .max_by_key(|change| change.quote.is_some())
         .or(others.iter().find(is_event))
     {

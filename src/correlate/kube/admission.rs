@@ -8,6 +8,7 @@ use super::{
     fault::{Fault, WORKLOAD},
     view::{App, View},
 };
+use crate::correlate::lines::pattern;
 use crate::domain::{
     Mechanism::*,
     cluster::{Quota, condition, quantity},
@@ -15,10 +16,6 @@ use crate::domain::{
 
 /// A rollout that is merely slow may have any cause.
 const VAGUE: f32 = 2.0;
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("a valid pattern")
-}
 
 fn refusal(message: &str) -> Fault {
     static QUOTA: LazyLock<Regex> = LazyLock::new(|| {
